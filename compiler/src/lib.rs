@@ -1,0 +1,1 @@
+//! Turns protocol text into the session IR and into generated files.

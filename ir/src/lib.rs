@@ -1,0 +1,16 @@
+//! The session IR: what one role may say and hear, and how that looks on the wire.
+//!
+//! Nothing here opens a socket or a file, reads a clock or knows the protocol syntax.
+
+#![deny(clippy::indexing_slicing)]
+
+pub mod expr;
+mod format;
+pub mod monitor;
+mod time;
+pub mod types;
+pub mod value;
+pub mod wire;
+
+pub use format::{FORMAT_VERSION, Ir, LoadError};
+pub use time::Time;

@@ -1,0 +1,101 @@
+//! Checks a monitor that came from outside the compiler.
+
+use super::{Bound, Carriage, Edge, MessageId, Monitor, SlotId, SlotKind, State, StateId};
+use crate::expr::Expr;
+use crate::types::Type;
+
+fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fault()) }
+}
+
+impl Monitor {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        let is_role = |role: super::RoleId| role.index() < self.roles.len();
+        require(is_role(self.role), || "its role does not exist".into())?;
+        for message in &self.messages {
+            let ends = [message.from, message.to];
+            let joins_two = ends.into_iter().all(is_role) && message.from != message.to;
+            require(joins_two && ends.contains(&self.role), || {
+                format!("`{}` does not join this role to another", message.label)
+            })?;
+            if let Carriage::Reply { to } = &message.carriage {
+                to.iter().try_for_each(|id| self.check_message(*id))?;
+            }
+        }
+        for slot in &self.slots {
+            if let SlotKind::Value { ty, limit, .. } = &slot.kind {
+                let grows = matches!(ty, Type::List(_) | Type::Map(..));
+                require(!grows || limit.is_some(), || {
+                    format!("the collection `{}` has no limit", slot.name)
+                })?;
+            }
+        }
+        for id in self.anytime.iter().chain([&self.initial]) {
+            self.check_state(*id)?;
+        }
+        (self.states.iter()).try_for_each(|state| self.check_contents(state))
+    }
+
+    fn check_state(&self, id: StateId) -> Result<(), String> {
+        require(self.state(id).is_some(), || {
+            format!("there is no state {}", id.0)
+        })
+    }
+
+    fn check_message(&self, id: MessageId) -> Result<(), String> {
+        require(self.message(id).is_some(), || {
+            format!("there is no message {}", id.0)
+        })
+    }
+
+    fn check_slot(&self, id: SlotId, clock: bool) -> Result<(), String> {
+        let slot = self.slots.get(id.index());
+        let fits = slot.is_some_and(|slot| matches!(slot.kind, SlotKind::Clock { .. }) == clock);
+        let kind = if clock { "clock" } else { "value" };
+        require(fits, || format!("slot {} is not a {kind}", id.0))
+    }
+
+    fn check_contents(&self, state: &State) -> Result<(), String> {
+        for id in state.starts.iter().chain(&state.forks) {
+            self.check_state(*id)?;
+        }
+        for id in state.waiting.iter().chain(&state.overtaking) {
+            self.check_message(*id)?;
+        }
+        if let Some(Bound { clock, limit, .. }) = &state.expiry {
+            self.check_slot(*clock, true)?;
+            self.check_reads(limit, 0)?;
+        }
+        (state.edges.iter()).try_for_each(|edge| self.check_edge(edge))
+    }
+
+    fn check_edge(&self, edge: &Edge) -> Result<(), String> {
+        self.check_state(edge.to)?;
+        self.check_message(edge.message)?;
+        for clock in edge.bounds.iter().map(|b| &b.clock).chain(&edge.resets) {
+            self.check_slot(*clock, true)?;
+        }
+        for assignment in &edge.assignments {
+            self.check_slot(assignment.slot, false)?;
+        }
+        for slot in &edge.forgets {
+            require(slot.index() < self.slots.len(), || {
+                format!("there is no slot {}", slot.0)
+            })?;
+        }
+        let fields = self.message(edge.message).map_or(0, |m| m.fields.len());
+        (edge.expressions()).try_for_each(|expr| self.check_reads(expr, fields))
+    }
+
+    fn check_reads(&self, expr: &Expr, fields: usize) -> Result<(), String> {
+        let mut outcome = Ok(());
+        expr.walk(&mut |part| match part {
+            Expr::Input(index) if *index as usize >= fields => {
+                outcome = Err(format!("an expression reads the missing field {index}"));
+            }
+            Expr::Slot(slot) if outcome.is_ok() => outcome = self.check_slot(*slot, false),
+            _ => {}
+        });
+        outcome
+    }
+}

@@ -1,0 +1,3 @@
+//! Runs a session IR beside an unmodified program.
+
+#![deny(clippy::indexing_slicing)]
