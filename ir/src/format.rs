@@ -50,7 +50,8 @@ impl Ir {
 
     /// Checks that every reference inside the IR leads somewhere.
     pub fn validate(&self) -> Result<(), String> {
-        self.monitor.validate()
+        self.monitor.validate()?;
+        (self.wires.iter()).try_for_each(|wire| wire.validate(&self.monitor))
     }
 }
 

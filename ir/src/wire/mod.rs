@@ -1,0 +1,139 @@
+//! How messages look on the wire: which calls carry them, and where their values are.
+
+mod http;
+mod lines;
+mod mapping;
+mod protobuf;
+mod validate;
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+pub use http::{HttpFormat, RefusalBody, Segment, Template};
+pub use lines::{LinePattern, LinesFormat, Next, Piece, Switch};
+pub use mapping::{Input, Mapping, Read, Shape, Source};
+pub use protobuf::{ProtoField, ProtoKind};
+
+use crate::Ir;
+use crate::monitor::{MessageId, RoleId};
+
+/// The part of a `wire` declaration that concerns one role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wire {
+    pub name: String,
+    pub format: Format,
+    /// A call belongs to the first exchange that it fits.
+    pub exchanges: Vec<Exchange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Grpc,
+    Http(HttpFormat),
+    Lines(LinesFormat),
+}
+
+/// One kind of request, with the replies that it can get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exchange {
+    pub callee: RoleId,
+    pub endpoint: Endpoint,
+    /// The conjuncts of the request's `if`.
+    pub conditions: Vec<Mapping>,
+    /// Absent where the key is born in the reply.
+    pub session: Option<Mapping>,
+    pub retry: Option<Mapping>,
+    /// Absent where only what the callee sends has a label.
+    pub request: Option<Binding>,
+    /// A reply is the first of these that it fits.
+    pub replies: Vec<Reply>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Endpoint {
+    Grpc {
+        /// As `/travel.Agent/Search`.
+        path: String,
+        streams_requests: bool,
+        streams_replies: bool,
+    },
+    Http {
+        method: String,
+        path: Vec<Segment>,
+    },
+    /// The opening of a connection, which the server's greeting answers.
+    Greeting,
+    Command(LinePattern),
+    /// The text that follows such a command, by a [`Switch`].
+    CommandBody(LinePattern),
+}
+
+/// A message, and where each of its fields comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Binding {
+    pub message: MessageId,
+    pub payload: Vec<Mapping>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reply {
+    /// With none, any success fits.
+    pub statuses: Vec<RangeInclusive<u16>>,
+    /// On `lines`, what the reply's last line looks like.
+    pub pattern: Option<LinePattern>,
+    pub conditions: Vec<Mapping>,
+    /// Present where the key is born in this reply, or each reply on a stream has its own.
+    pub session: Option<Mapping>,
+    pub meaning: Meaning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Meaning {
+    Message(Binding),
+    /// The request had no effect.
+    Undo,
+}
+
+impl Exchange {
+    /// Every mapping that is evaluated on the request.
+    pub fn request_mappings(&self) -> impl Iterator<Item = &Mapping> {
+        let payload = self.request.iter().flat_map(|binding| &binding.payload);
+        (self.conditions.iter())
+            .chain(&self.session)
+            .chain(&self.retry)
+            .chain(payload)
+    }
+}
+
+impl Reply {
+    pub fn binding(&self) -> Option<&Binding> {
+        match &self.meaning {
+            Meaning::Message(binding) => Some(binding),
+            Meaning::Undo => None,
+        }
+    }
+
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        let payload = self.binding().into_iter().flat_map(|b| &b.payload);
+        self.conditions.iter().chain(&self.session).chain(payload)
+    }
+}
+
+impl Ir {
+    /// The roles that receive the calls which this proxy checks, in the protocol's order.
+    pub fn callees(&self) -> Vec<RoleId> {
+        let exchanges = self.wires.iter().flat_map(|wire| &wire.exchanges);
+        let mut callees: Vec<RoleId> = exchanges.map(|exchange| exchange.callee).collect();
+        callees.sort_unstable();
+        callees.dedup();
+        callees
+    }
+}
