@@ -6,6 +6,7 @@
 
 pub mod expr;
 mod format;
+pub mod json;
 pub mod monitor;
 mod time;
 pub mod types;

@@ -1,5 +1,8 @@
 //! The types of payloads and variables.
 
+use std::borrow::Cow;
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -18,6 +21,8 @@ pub enum Type {
     Record(RecordType),
     /// A type that sessc knows only by name. Any value fits it, and no guard can look inside.
     Opaque(String),
+    /// Part of a JSON, XML or form document, which a wire mapping converts where it needs a type.
+    Dynamic,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,14 +45,49 @@ impl Field {
     pub fn holds_secret(&self) -> bool {
         self.secret || self.ty.holds_secret()
     }
+
+    /// The lowerCamelCase spelling that proto3 JSON accepts beside the declared name.
+    pub fn json_name(&self) -> Cow<'_, str> {
+        let Some((first, rest)) = self.name.split_once('_') else {
+            return Cow::Borrowed(&self.name);
+        };
+        let mut name = first.to_owned();
+        for word in rest.split('_') {
+            let mut letters = word.chars();
+            name.extend(letters.next().map(|letter| letter.to_ascii_uppercase()));
+            name.extend(letters);
+        }
+        Cow::Owned(name)
+    }
 }
 
 impl Type {
-    fn holds_secret(&self) -> bool {
+    /// Whether any record field inside this type is secret.
+    pub fn holds_secret(&self) -> bool {
         match self {
             Type::List(item) | Type::Map(_, item) => item.holds_secret(),
             Type::Record(record) => record.fields.iter().any(Field::holds_secret),
             _ => false,
         }
+    }
+}
+
+/// As a protocol spells it.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Type::Bool => "bool",
+            Type::Int => "int",
+            Type::Uint => "uint",
+            Type::Double => "double",
+            Type::String => "string",
+            Type::Bytes => "bytes",
+            Type::Duration => "duration",
+            Type::Timestamp => "timestamp",
+            Type::List(item) => return write!(f, "list<{item}>"),
+            Type::Map(key, item) => return write!(f, "map<{key}, {item}>"),
+            Type::Record(RecordType { name, .. }) | Type::Opaque(name) => name,
+            Type::Dynamic => "dyn",
+        })
     }
 }

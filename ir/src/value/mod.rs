@@ -1,5 +1,9 @@
 //! The values that messages carry and sessions keep.
 
+mod dynamic;
+mod stored;
+mod text;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -18,14 +22,14 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Uint(u64),
-    Double(f64),
+    Double(#[serde(with = "stored::double")] f64),
     String(Arc<str>),
     Bytes(Arc<[u8]>),
     Duration(Nanos),
     /// Counted from the Unix epoch.
     Timestamp(Nanos),
     List(Arc<Vec<Value>>),
-    Map(Arc<BTreeMap<Key, Value>>),
+    Map(#[serde(with = "stored::entries")] Arc<BTreeMap<Key, Value>>),
     /// The fields in the order of the record's type.
     Record(Arc<[Value]>),
     /// When a clock was last reset. The two moments differ if the message was held or sent again.
@@ -70,6 +74,18 @@ impl Nanos {
 }
 
 impl Value {
+    /// A duration, if it lies within protobuf's 10,000 years either way.
+    pub fn duration(nanos: i128) -> Option<Value> {
+        let fits = (nanos / Nanos::PER_SECOND).abs() <= 315_576_000_000;
+        Nanos::new(nanos).filter(|_| fits).map(Value::Duration)
+    }
+
+    /// A timestamp, if it lies in the years 1 to 9999.
+    pub fn timestamp(nanos: i128) -> Option<Value> {
+        let fits = |at: &Nanos| (-62_135_596_800..=253_402_300_799).contains(&at.seconds);
+        Nanos::new(nanos).filter(fits).map(Value::Timestamp)
+    }
+
     /// What an absent proto3 field of this type reads as.
     pub fn zero(ty: &Type) -> Value {
         match ty {
@@ -82,7 +98,7 @@ impl Value {
             Type::Duration => Value::Duration(Nanos::default()),
             Type::Timestamp => Value::Timestamp(Nanos::default()),
             Type::List(_) => Value::List(Arc::default()),
-            Type::Map(..) => Value::Map(Arc::default()),
+            Type::Map(..) | Type::Dynamic => Value::Map(Arc::default()),
             Type::Record(record) => {
                 Value::Record(record.fields.iter().map(|f| Value::zero(&f.ty)).collect())
             }
@@ -109,5 +125,17 @@ impl From<Key> for Value {
             Key::Uint(value) => Value::Uint(value),
             Key::String(value) => Value::String(value),
         }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::String(text.into())
+    }
+}
+
+impl From<Vec<Value>> for Value {
+    fn from(items: Vec<Value>) -> Value {
+        Value::List(Arc::new(items))
     }
 }
