@@ -8,6 +8,7 @@ pub mod expr;
 mod format;
 pub mod json;
 pub mod monitor;
+pub mod session;
 mod time;
 pub mod types;
 pub mod value;

@@ -85,6 +85,8 @@ pub enum Carriage {
         /// It counts as happened unless it fails definitely.
         once: bool,
         opens: Opens,
+        /// With no key of its own it starts a session, which its reply gives a key.
+        key_in_reply: bool,
     },
     Reply {
         /// The requests that it can answer.

@@ -2,7 +2,10 @@
 
 use super::{Bound, Carriage, Edge, MessageId, Monitor, SlotId, SlotKind, State, StateId};
 use crate::expr::Expr;
+use crate::session::MAX_OVERLAP;
 use crate::types::Type;
+
+const MAX_REGION_DEPTH: usize = 128;
 
 fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(fault()) }
@@ -33,7 +36,40 @@ impl Monitor {
         for id in self.anytime.iter().chain([&self.initial]) {
             self.check_state(*id)?;
         }
-        (self.states.iter()).try_for_each(|state| self.check_contents(state))
+        (self.states.iter()).try_for_each(|state| self.check_contents(state))?;
+        let mut sizes = vec![None; self.states.len()];
+        (0..self.states.len() as u32)
+            .try_for_each(|id| self.region_size(StateId(id), 0, &mut sizes).map(drop))
+    }
+
+    /// Counts the regions that can begin at a state with no message between, and their depth.
+    /// The step function visits them all, by recursion.
+    fn region_size(
+        &self,
+        id: StateId,
+        depth: usize,
+        sizes: &mut [Option<(usize, usize)>],
+    ) -> Result<(usize, usize), String> {
+        if let Some(Some(known)) = sizes.get(id.index()) {
+            return Ok(*known);
+        }
+        let too_deep = || format!("regions nest more than {MAX_REGION_DEPTH} deep");
+        require(depth <= MAX_REGION_DEPTH, too_deep)?;
+        let (mut count, mut height) = (1, 0);
+        let state = self.state(id).into_iter();
+        for first in state.flat_map(|state| state.starts.iter().chain(&state.forks)) {
+            let (inner_count, inner_height) = self.region_size(*first, depth + 1, sizes)?;
+            count += inner_count;
+            height = height.max(inner_height + 1);
+        }
+        require(height <= MAX_REGION_DEPTH, too_deep)?;
+        require(count <= MAX_OVERLAP, || {
+            format!("more than {MAX_OVERLAP} regions begin at one state")
+        })?;
+        if let Some(size) = sizes.get_mut(id.index()) {
+            *size = Some((count, height));
+        }
+        Ok((count, height))
     }
 
     fn check_state(&self, id: StateId) -> Result<(), String> {

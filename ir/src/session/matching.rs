@@ -1,0 +1,137 @@
+//! Finds the moves that a message can make from one position, or the reason why it has none.
+
+use smallvec::SmallVec;
+
+use super::checks::{Objection, View, Writes};
+use super::context::Context;
+use super::deadline::Spent;
+use super::position::{Move, Position, StrandId};
+use super::{Limit, MAX_OVERLAP};
+use crate::Time;
+use crate::monitor::MessageId;
+use crate::value::Value;
+
+pub struct Query<'a> {
+    pub message: MessageId,
+    pub payload: &'a [Value],
+    pub arrived: Time,
+    /// Only this run may take the message, as when it answers that run's request.
+    pub owner: Option<StrandId>,
+    /// The message goes on whatever its guards say.
+    pub forced: bool,
+}
+
+pub type Moves = SmallVec<[(Move, Writes); 1]>;
+
+/// How long a peer's message that is not yet due may be held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Patience {
+    #[default]
+    None,
+    /// It may have overtaken a message of its own sender.
+    Tolerance,
+    /// It has overtaken another peer's.
+    Unlimited,
+}
+
+/// Why a message cannot be taken, gathered over all possibilities.
+#[derive(Clone, Debug, Default)]
+pub struct Rejection<'a> {
+    /// None where no edge carries the message.
+    pub objection: Option<Objection<'a>>,
+    /// The deadline that a late message has missed.
+    pub missed: Option<Spent>,
+    pub patience: Patience,
+}
+
+impl<'a> Rejection<'a> {
+    pub fn over_limit(limit: Limit) -> Rejection<'a> {
+        Rejection {
+            objection: Some(Objection::OverLimit(limit)),
+            ..Rejection::default()
+        }
+    }
+
+    /// Keeps the first objection, unless a limit stopped an edge that might have let it pass.
+    pub fn merge(&mut self, other: Rejection<'a>) {
+        self.patience = self.patience.max(other.patience);
+        if self.objection.is_none() || matches!(other.objection, Some(Objection::OverLimit(_))) {
+            self.objection = other.objection;
+            self.missed = other.missed;
+        }
+    }
+}
+
+impl Position {
+    pub fn moves<'a>(&self, cx: &Context<'a>, query: &Query) -> Result<Moves, Rejection<'a>> {
+        let mut moves = Moves::new();
+        let mut rejection = Rejection::default();
+        self.each_move(cx, Some(query.message), &mut |strand, step, edge, free| {
+            if query.owner.is_some_and(|owner| owner != step.owner) {
+                return;
+            }
+            if !free {
+                rejection.patience = Patience::Unlimited;
+                return;
+            }
+            if moves.last().is_some_and(|(last, _): &(Move, _)| {
+                last.edge == step.edge && self.are_twins(cx, last.strand, strand)
+            }) {
+                return;
+            }
+            let view = View {
+                frame: self.frame(cx, strand),
+                payload: query.payload,
+                arrived: query.arrived,
+            };
+            let expiry = cx.state(strand.state).expiry.as_ref();
+            let checked = if step.starts_run() && self.strands().len() >= MAX_OVERLAP {
+                Err(Objection::OverLimit(Limit::Overlap))
+            } else if query.forced {
+                Ok(())
+            } else {
+                view.check(cx, edge, expiry.filter(|_| !step.is_anytime()))
+            };
+            match checked.and_then(|()| view.writes(edge, query.forced)) {
+                Ok(writes) => moves.push((step, writes)),
+                Err(objection) => rejection.merge(Rejection {
+                    missed: match objection {
+                        Objection::Late(_) => self.deadline_of(cx, strand).map(|d| d.name()),
+                        _ => None,
+                    },
+                    objection: Some(objection),
+                    patience: Patience::None,
+                }),
+            }
+        });
+        if !moves.is_empty() {
+            return Ok(moves);
+        }
+        rejection.patience = rejection.patience.max(self.patience(cx, query));
+        Err(rejection)
+    }
+
+    fn patience(&self, cx: &Context, query: &Query) -> Patience {
+        let strands = self.strands().iter();
+        let asked = strands.filter(|s| query.owner.is_none_or(|owner| owner == s.owner));
+        let each = asked.map(|strand| cx.state(strand.state)).map(|state| {
+            if state.waiting.contains(&query.message) {
+                Patience::Unlimited
+            } else if state.overtaking.contains(&query.message) {
+                Patience::Tolerance
+            } else {
+                Patience::None
+            }
+        });
+        each.max().unwrap_or_default()
+    }
+
+    /// Adds the messages that have an edge here.
+    pub fn collect_expected(&self, cx: &Context, expected: &mut Vec<MessageId>) {
+        self.each_move(cx, None, &mut |_, _, edge, free| {
+            if free {
+                expected.push(edge.message);
+            }
+        });
+    }
+}

@@ -1,0 +1,232 @@
+//! The meaning of a monitor: [`Session::step`] takes an event and the time, and gives a verdict.
+//!
+//! It is deterministic, so a session can be stored as the events that led to it.
+
+mod blame;
+mod checks;
+mod context;
+mod deadline;
+mod event;
+mod matching;
+mod messages;
+mod position;
+mod possibilities;
+mod possibility;
+mod verdict;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+use crate::monitor::{MessageId, Monitor, Slot, SlotKind};
+use context::{Context, Outage};
+use deadline::{Deadline, Spent};
+pub use event::{Arrival, CallId, Ending, Event, Failure, Fault, Identity, Mode};
+use messages::Pending;
+use position::{Position, Serial};
+use possibilities::Possibilities;
+pub use verdict::{
+    EdgeId, Finding, Limit, MAX_HELD, MAX_HISTORY, MAX_OVERLAP, MAX_POSSIBILITIES, Outcome,
+    Verdict, Violation,
+};
+
+/// Older outages than this many are merged into one.
+const OUTAGES: usize = 8;
+
+/// One conversation, as one role sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    /// None at all once the session is unchecked.
+    possibilities: Possibilities,
+    /// Messages that await their turn, in order of arrival.
+    held: Vec<Pending>,
+    accepted: Serial,
+    spent: Vec<Spent>,
+    outages: Vec<Outage>,
+    started: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Every message so far was refused or undone.
+    Blank,
+    Open,
+    /// It could be over, and it could go on.
+    MayHaveEnded,
+    Ended,
+    /// It is no longer followed.
+    Unchecked,
+}
+
+impl Session {
+    pub fn start(monitor: &Monitor, now: Time) -> Session {
+        let mut session = Session::unchecked(now);
+        session.possibilities = Possibilities::start(&session.context(monitor, now));
+        session
+    }
+
+    /// A session whose earlier messages were not seen.
+    pub fn unchecked(now: Time) -> Session {
+        Session {
+            possibilities: Possibilities::default(),
+            held: Vec::new(),
+            accepted: 0,
+            spent: Vec::new(),
+            outages: Vec::new(),
+            started: now,
+        }
+    }
+
+    pub fn step(&mut self, monitor: &Monitor, event: Event, now: Time) -> Outcome {
+        let mut out = Outcome::default();
+        if let Event::Restarted { down_since } = event {
+            self.note_outage(monitor, down_since, now);
+        }
+        let cx = &self.context(monitor, now);
+        if !matches!(event, Event::Restarted { .. }) {
+            self.pass_time(cx, &mut out);
+        }
+        match event {
+            Event::Message(_) if self.is_unchecked() => out.verdict = Verdict::Unchecked,
+            Event::Message(arrival) => out.verdict = self.receive(cx, arrival, &mut out),
+            Event::Ended(call, ending) => self.end_call(cx, call, ending),
+            Event::Restarted { .. } => self.lose_open_calls(cx),
+            Event::Tick => return out,
+        }
+        self.release(cx, &mut out);
+        out
+    }
+
+    /// The session needs an [`Event::Tick`] once the time is later than this.
+    pub fn next_timer(&self, monitor: &Monitor) -> Option<Time> {
+        let cx = &self.context(monitor, self.started);
+        let silence = self.possibilities.deadline(cx, &self.spent);
+        let held = self.held.iter().filter_map(|held| held.until);
+        held.chain(silence.map(|deadline| deadline.at)).min()
+    }
+
+    /// The moment after which the session has ended by expiry, if nothing happens first.
+    pub fn expiry(&self, monitor: &Monitor) -> Option<Time> {
+        let cx = &self.context(monitor, self.started);
+        let mut each = self.positions().map(|position| position.expiry(cx));
+        each.try_fold(None, |latest, expiry| Some(latest.max(Some(expiry?))))?
+    }
+
+    pub fn phase(&self, monitor: &Monitor, now: Time) -> Phase {
+        let cx = &self.context(monitor, now);
+        let expired = |position: &Position| position.expiry(cx).is_some_and(|last| now > last);
+        if self.is_unchecked() {
+            Phase::Unchecked
+        } else if !self.held.is_empty() {
+            Phase::Open
+        } else if self.is_blank(monitor) {
+            Phase::Blank
+        } else if self.positions().all(|p| p.has_ended(cx) || expired(p))
+            && !self.possibilities.has_doubts()
+        {
+            Phase::Ended
+        } else if self.positions().any(|p| p.may_end(cx) || expired(p)) {
+            Phase::MayHaveEnded
+        } else {
+            Phase::Open
+        }
+    }
+
+    /// The calls that have begun and not ended, oldest first.
+    pub fn open_calls(&self) -> impl Iterator<Item = CallId> {
+        let judged = self.possibilities.iter().take(1);
+        let judged = judged.flat_map(|possibility| possibility.open_calls());
+        judged.chain(self.held_calls())
+    }
+
+    /// The messages that the session has an edge for.
+    pub fn expected(&self, monitor: &Monitor) -> Vec<MessageId> {
+        (self.possibilities).expected(&self.context(monitor, self.started))
+    }
+
+    fn context<'a>(&self, monitor: &'a Monitor, now: Time) -> Context<'a> {
+        Context {
+            monitor,
+            outages: self.outages.clone(),
+            now,
+        }
+    }
+
+    fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.possibilities.iter().map(|p| &p.position)
+    }
+
+    fn is_unchecked(&self) -> bool {
+        self.positions().next().is_none()
+    }
+
+    fn is_blank(&self, monitor: &Monitor) -> bool {
+        let cx = &self.context(monitor, self.started);
+        self.possibilities.iter().all(|p| p.is_blank(cx))
+    }
+
+    fn pass_time(&mut self, cx: &Context, out: &mut Outcome) {
+        while let Some(deadline) = self.possibilities.deadline(cx, &self.spent)
+            && cx.now > deadline.at
+        {
+            if self.possibilities.has_doubts() {
+                // Had a call in doubt not happened, there might be more time.
+                self.possibilities.decide_doubts(cx);
+            } else {
+                self.report_silence(cx, &deadline, out);
+            }
+        }
+        if (self.held.iter()).any(|held| held.until.is_some_and(|until| cx.now > until)) {
+            self.release(cx, out);
+        }
+    }
+
+    fn report_silence(&mut self, cx: &Context, deadline: &Deadline, out: &mut Outcome) {
+        out.findings.push(if self.possibilities.pruned {
+            Finding::OverLimit(deadline.message, Limit::Possibilities)
+        } else {
+            let expected = self.possibilities.expected(cx);
+            Finding::Violation(blame::silence(cx, deadline, expected))
+        });
+        let missed = self.positions();
+        let missed = missed.filter_map(|position| position.next_deadline(cx, &self.spent));
+        let missed = missed.map(|deadline| deadline.name()).collect();
+        self.spend(missed);
+    }
+
+    fn spend(&mut self, deadlines: Vec<Spent>) {
+        self.spent.extend(deadlines);
+        if self.spent.len() > 2 * MAX_OVERLAP {
+            self.spent.drain(..MAX_OVERLAP);
+        }
+    }
+
+    fn note_outage(&mut self, monitor: &Monitor, from: Time, to: Time) {
+        let is_clock = |slot: &Slot| matches!(slot.kind, SlotKind::Clock { .. });
+        if !monitor.slots.iter().any(is_clock) {
+            return;
+        }
+        self.outages.push(Outage { from, to });
+        if self.outages.len() > OUTAGES {
+            let oldest = self.outages.remove(0);
+            if let Some(next) = self.outages.first_mut() {
+                next.from = oldest.from;
+            }
+        }
+    }
+
+    fn lose_open_calls(&mut self, cx: &Context) {
+        // The replies that these runs await were lost with the proxy, through nobody's fault.
+        let mut excused = Vec::new();
+        for possibility in self.possibilities.iter() {
+            let position = &possibility.position;
+            let callers: Vec<_> = possibility.callers().collect();
+            let waiting = (position.strands().iter()).filter(|s| callers.contains(&s.owner));
+            let deadlines = waiting.filter_map(|strand| position.deadline_of(cx, strand));
+            excused.extend(deadlines.map(|deadline| deadline.name()));
+        }
+        self.spend(excused);
+        for call in self.open_calls().collect::<Vec<_>>() {
+            self.end_call(cx, call, Ending::Failed(Failure::Indefinite));
+        }
+    }
+}

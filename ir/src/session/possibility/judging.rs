@@ -1,0 +1,340 @@
+//! The ways in which one possibility can accept a message: as new, as a retry or as a reply.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::journal::is_request_like;
+use super::{Attempt, Entry, Fate, Possibility};
+use crate::Time;
+use crate::monitor::{Carriage, MessageId};
+use crate::session::checks::Writes;
+use crate::session::context::Context;
+use crate::session::matching::{Query, Rejection};
+use crate::session::position::{Moments, Move, Serial, StrandId};
+use crate::session::{Arrival, EdgeId, Identity, Limit, MAX_HISTORY, MAX_OVERLAP};
+
+/// A message whose turn has come.
+pub struct Candidate<'a> {
+    pub arrival: &'a Arrival,
+    pub serial: Serial,
+    pub arrived: Time,
+    /// It goes on whatever its guards say.
+    pub forced: bool,
+}
+
+pub struct Way(Acceptance);
+
+pub type Ways = SmallVec<[Way; 1]>;
+
+enum Acceptance {
+    New(Move, Writes, Option<Attempt>),
+    Retry {
+        request: Serial,
+        owner: StrandId,
+    },
+    /// A fresh reply has taken the place of an earlier one.
+    Replace(Box<Possibility>, EdgeId),
+    /// A reply to a parked request.
+    Park(Attempt),
+    /// A reply that changes nothing.
+    Close(Attempt),
+}
+
+impl Way {
+    pub fn is_retry(&self) -> bool {
+        matches!(self.0, Acceptance::Retry { .. })
+    }
+
+    pub fn edge(&self) -> Option<EdgeId> {
+        match &self.0 {
+            Acceptance::New(step, ..) => Some(step.edge),
+            Acceptance::Replace(_, edge) => Some(*edge),
+            _ => None,
+        }
+    }
+}
+
+impl Candidate<'_> {
+    fn entry(&self, cx: &Context, owner: StrandId, answers: Option<Serial>) -> Entry {
+        Entry {
+            serial: self.serial,
+            message: self.arrival.message,
+            payload: self.arrival.payload.clone(),
+            moments: self.moments(cx),
+            owner,
+            edge: EdgeId::default(),
+            answers,
+            identity: self.arrival.identity.filter(|_| answers.is_none()),
+            fate: Fate::Happened,
+            forced: self.forced,
+            abandons_run: false,
+            parked: false,
+        }
+    }
+
+    fn moments(&self, cx: &Context) -> Moments {
+        Moments {
+            arrived: self.arrived,
+            delivered: cx.now,
+            retried: cx.now,
+        }
+    }
+}
+
+impl Possibility {
+    pub fn ways<'a>(&self, cx: &Context<'a>, it: &Candidate) -> Result<Ways, Rejection<'a>> {
+        let Arrival { message, call, .. } = *it.arrival;
+        let is_reply_to = |attempt: &&Attempt| match call {
+            Some(_) => attempt.call == call && cx.sender(attempt.message) != cx.sender(message),
+            None => attempt.call.is_none() && cx.answers(message, attempt.message),
+        };
+        if let Some(attempt) = self.attempts.iter().find(is_reply_to) {
+            let as_reply = self.reply_ways(cx, it, *attempt);
+            return match call {
+                Some(_) => as_reply,
+                None => either(as_reply, self.new_ways(cx, it, None)),
+            };
+        }
+        if self.journal.len() >= MAX_HISTORY {
+            return Err(Rejection::over_limit(Limit::History));
+        }
+        if self.attempts.len() >= MAX_OVERLAP {
+            return Err(Rejection::over_limit(Limit::Overlap));
+        }
+        let retry = |(request, owner)| smallvec![Way(Acceptance::Retry { request, owner })];
+        let Some(identity) = it.arrival.identity else {
+            return self.new_ways(cx, it, None);
+        };
+        if let Some(earlier) = self.with_same_key(message, identity) {
+            return Ok(retry(earlier));
+        }
+        // With no key to tell, a repeat that the protocol also allows as new may be either.
+        match self.last_if_equal(cx, message, identity) {
+            Some(earlier) => either(Ok(retry(earlier)), self.new_ways(cx, it, None)),
+            None => self.new_ways(cx, it, None),
+        }
+    }
+
+    fn with_same_key(&self, message: MessageId, identity: Identity) -> Option<(Serial, StrandId)> {
+        identity.retry_key?;
+        let recent = (self.journal.iter().rev())
+            .find(|entry| entry.message == message && entry.identity == Some(identity));
+        recent.map(|entry| (entry.serial, entry.owner)).or_else(|| {
+            let mut older = self.remembered.iter().rev();
+            let found = older.find(|r| r.message == message && r.identity == identity);
+            found.map(|request| (request.serial, request.owner))
+        })
+    }
+
+    /// The caller's last request to this callee, if an idempotent `message` repeats it.
+    fn last_if_equal(
+        &self,
+        cx: &Context,
+        message: MessageId,
+        identity: Identity,
+    ) -> Option<(Serial, StrandId)> {
+        let Carriage::Request {
+            idempotent: true, ..
+        } = cx.carriage(message)
+        else {
+            return None;
+        };
+        let recent = self.journal.iter().rev();
+        let recent = recent.map(|e| (e.message, e.identity, e.serial, e.owner));
+        let older = self.remembered.iter().rev().filter(|r| r.last);
+        let older = older.map(|r| (r.message, Some(r.identity), r.serial, r.owner));
+        let (last, its_identity, serial, owner) =
+            (recent.chain(older)).find(|(other, ..)| is_request_like(cx, *other, message))?;
+        (last == message && its_identity?.payload == identity.payload).then_some((serial, owner))
+    }
+
+    fn new_ways<'a>(
+        &self,
+        cx: &Context<'a>,
+        it: &Candidate,
+        answering: Option<Attempt>,
+    ) -> Result<Ways, Rejection<'a>> {
+        let query = Query {
+            message: it.arrival.message,
+            payload: &it.arrival.payload,
+            arrived: it.arrived,
+            owner: answering.map(|attempt| attempt.owner),
+            forced: it.forced,
+        };
+        let moves = self.position.moves(cx, &query)?.into_iter();
+        let way = |(step, writes)| Way(Acceptance::New(step, writes, answering));
+        Ok(moves.map(way).collect())
+    }
+
+    fn reply_ways<'a>(
+        &self,
+        cx: &Context<'a>,
+        it: &Candidate,
+        attempt: Attempt,
+    ) -> Result<Ways, Rejection<'a>> {
+        let request = attempt.request;
+        let close = || Way(Acceptance::Close(attempt));
+        let answered_long_ago = (self.remembered.iter()).any(|r| r.serial == request && r.answered);
+        if attempt.void || answered_long_ago {
+            return Ok(smallvec![close()]);
+        }
+        if self.entry(request).is_some_and(|entry| entry.parked) {
+            return Ok(smallvec![Way(Acceptance::Park(attempt))]);
+        }
+        let since_request = self.journal.iter().enumerate().rev();
+        let mut since_request = since_request.take_while(|(_, entry)| entry.serial != request);
+        let Some((index, _)) = since_request.find(|(_, e)| e.answers == Some(request)) else {
+            return self.new_ways(cx, it, Some(attempt));
+        };
+        let mut replaced = self.clone();
+        replaced.close(attempt.call, request);
+        if let Some(earlier) = replaced.journal.get_mut(index) {
+            *earlier = it.entry(cx, attempt.owner, Some(request));
+        }
+        let orphans = replaced.rebuild(cx, |entry| entry.serial != it.serial)?;
+        // The caller has acted on the earlier reply in a way that this one would not allow.
+        if !orphans.is_empty() {
+            return Ok(smallvec![close()]);
+        }
+        let edge = replaced.journal.get(index).map(|entry| entry.edge);
+        let replace = Acceptance::Replace(Box::new(replaced), edge.unwrap_or_default());
+        let either_reply = attempt.overlapped.then(close);
+        Ok([Way(replace)].into_iter().chain(either_reply).collect())
+    }
+
+    pub fn accept(&mut self, cx: &Context, it: &Candidate, way: Way) {
+        match way.0 {
+            Acceptance::New(step, writes, answering) => {
+                self.take(cx, it, &step, writes, answering);
+            }
+            Acceptance::Retry { request, owner } => self.retry(cx, it, request, owner),
+            Acceptance::Replace(replaced, _) => *self = *replaced,
+            Acceptance::Park(attempt) => {
+                self.answer(attempt);
+                let mut entry = it.entry(cx, attempt.owner, Some(attempt.request));
+                entry.parked = true;
+                self.journal.push_back(entry);
+            }
+            Acceptance::Close(attempt) => self.answer(attempt),
+        }
+    }
+
+    fn answer(&mut self, attempt: Attempt) {
+        self.close(attempt.call, attempt.request);
+        self.confirm(attempt.request);
+    }
+
+    fn take(
+        &mut self,
+        cx: &Context,
+        it: &Candidate,
+        step: &Move,
+        writes: Writes,
+        answering: Option<Attempt>,
+    ) {
+        let message = it.arrival.message;
+        let is_reply =
+            answering.is_some() || matches!(cx.carriage(message), Carriage::Reply { .. });
+        let opens = it.arrival.call.filter(|_| !is_reply);
+        if opens.is_some() || it.arrival.identity.is_some() {
+            self.open_journal();
+        }
+        let owner = (self.position).take(cx, step, writes, it.serial, it.moments(cx));
+        let answers = match answering {
+            Some(attempt) => {
+                self.answer(attempt);
+                Some(attempt.request)
+            }
+            None if is_reply => self.request_answered_by(cx, message, owner),
+            None => None,
+        };
+        let mut entry = it.entry(cx, owner, answers);
+        entry.edge = step.edge;
+        if opens.is_some() {
+            entry.fate = Fate::Open;
+            self.attempt(it, it.serial, owner);
+        }
+        if self.base.is_some() {
+            self.journal.push_back(entry);
+            self.unpark(cx);
+        } else {
+            self.remember(cx, &entry);
+        }
+    }
+
+    /// The request that a reply with no call answers: the run's latest that it can.
+    fn request_answered_by(
+        &self,
+        cx: &Context,
+        reply: MessageId,
+        owner: StrandId,
+    ) -> Option<Serial> {
+        let mut own = self.journal.iter().rev().filter(|e| e.owner == owner);
+        let related = |e: &&Entry| e.message == reply || cx.answers(reply, e.message);
+        let latest = own.find(related).filter(|entry| entry.message != reply);
+        latest.map(|entry| entry.serial)
+    }
+
+    fn attempt(&mut self, it: &Candidate, request: Serial, owner: StrandId) {
+        let call = it.arrival.call;
+        let mut overlapped = false;
+        if request != it.serial {
+            self.close(None, request);
+            for other in self.attempts.iter_mut().filter(|a| a.request == request) {
+                other.overlapped = true;
+                overlapped = true;
+            }
+        }
+        self.attempts.push(Attempt {
+            call,
+            request,
+            message: it.arrival.message,
+            owner,
+            overlapped,
+            void: false,
+        });
+    }
+
+    fn retry(&mut self, cx: &Context, it: &Candidate, request: Serial, owner: StrandId) {
+        self.attempt(it, request, owner);
+        let Some(entry) = self.entry_mut(request) else {
+            return;
+        };
+        entry.moments.retried = cx.now;
+        if entry.fate != Fate::Happened {
+            // This may be the first attempt to reach the callee.
+            entry.moments.delivered = cx.now;
+        }
+        if it.arrival.call.is_none() {
+            entry.fate = Fate::Happened;
+        }
+        self.revive_run(owner);
+        let before = self.clone();
+        // A revived run may stand in the way of a message that waited for all runs.
+        if !self.rebuild_leniently(cx).is_empty() {
+            *self = before;
+            if let Some(last) = self.journal.iter_mut().rfind(|e| e.owner == owner) {
+                last.abandons_run = true;
+            }
+            if let Some(attempt) = self.attempts.last_mut() {
+                attempt.void = true;
+            }
+        }
+    }
+}
+
+fn either<'a>(
+    first: Result<Ways, Rejection<'a>>,
+    second: Result<Ways, Rejection<'a>>,
+) -> Result<Ways, Rejection<'a>> {
+    match (first, second) {
+        (Ok(mut ways), more) => {
+            ways.extend(more.unwrap_or_default());
+            Ok(ways)
+        }
+        (Err(_), Ok(ways)) => Ok(ways),
+        (Err(mut rejection), Err(other)) => {
+            rejection.merge(other);
+            Err(rejection)
+        }
+    }
+}
