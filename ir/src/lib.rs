@@ -16,3 +16,9 @@ pub mod wire;
 
 pub use format::{FORMAT_VERSION, Ir, LoadError};
 pub use time::Time;
+
+/// The files under this crate's `src/`.
+#[cfg(feature = "sources")]
+pub static SOURCES: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
+#[cfg(feature = "sources")]
+pub const MANIFEST: &str = include_str!("../Cargo.toml");

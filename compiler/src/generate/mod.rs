@@ -1,0 +1,60 @@
+//! Turns session IRs into the files of a compilation target. Callers write them to disk.
+
+mod names;
+mod proxy;
+
+use std::fmt;
+
+pub use proxy::{Crate, Runtime, proxy_project};
+use sessc_ir::Ir;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    /// Relative to the output folder, with `/` between its parts.
+    pub path: String,
+    pub content: Vec<u8>,
+    pub kind: FileKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Plain,
+    Executable,
+    /// The target's build tool rewrites it, so a change to it is not a user's edit.
+    Lock,
+}
+
+/// A fault in sessc's own templates or runtime manifests. No protocol can cause one.
+#[derive(Debug)]
+pub struct GenerateError(Box<dyn std::error::Error + Send + Sync>);
+
+/// A file `<role in lower case>.json` for each IR.
+pub fn ir_files(irs: &[Ir]) -> Result<Vec<File>, GenerateError> {
+    let file = |ir: &Ir| {
+        let path = format!("{}.json", names::file_stem(&ir.monitor));
+        Ok(File::plain(path, ir.to_json()?))
+    };
+    irs.iter().map(file).collect()
+}
+
+impl File {
+    pub fn plain(path: impl Into<String>, content: impl Into<Vec<u8>>) -> File {
+        File {
+            path: path.into(),
+            content: content.into(),
+            kind: FileKind::Plain,
+        }
+    }
+}
+
+impl<E: std::error::Error + Send + Sync + 'static> From<E> for GenerateError {
+    fn from(cause: E) -> Self {
+        GenerateError(Box::new(cause))
+    }
+}
+
+impl fmt::Display for GenerateError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot generate the files: {}", self.0)
+    }
+}

@@ -1,0 +1,44 @@
+//! Keeps a user's text as text in each generated language.
+
+/// For the inside of a string literal.
+pub fn rust_string(text: &str) -> String {
+    text.escape_default().collect()
+}
+
+/// For the inside of a basic string.
+pub fn toml_string(text: &str) -> String {
+    replace_each(text, |c| match c {
+        '"' | '\\' => Some(format!("\\{c}")),
+        _ if c.is_control() => Some(format!("\\u{:04X}", u32::from(c))),
+        _ => None,
+    })
+}
+
+/// For running text and table cells.
+pub fn markdown(text: &str) -> String {
+    replace_each(text, |c| match c {
+        _ if "\\`*_[]<>|&~#".contains(c) => Some(format!("\\{c}")),
+        _ if c.is_control() => Some(" ".to_owned()),
+        _ => None,
+    })
+}
+
+fn replace_each(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {
+    let replaced = |c| replacement(c).unwrap_or_else(|| c.to_string());
+    text.chars().map(replaced).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_a_toml_string() {
+        assert_eq!(toml_string("é\"\\\n"), r#"é\"\\\u000A"#);
+    }
+
+    #[test]
+    fn text_cannot_leave_a_markdown_cell() {
+        assert_eq!(markdown("a|<b>\n_c_"), r"a\|\<b\> \_c\_");
+    }
+}
