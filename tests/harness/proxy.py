@@ -1,0 +1,76 @@
+"""A sessc proxy under test."""
+
+import json
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from harness.process import Process
+
+Record = dict[str, Any]
+
+
+class Proxy:
+    """A generated binary or `sessc run`, on free ports, with `folder` as its working directory."""
+
+    def __init__(
+        self,
+        command: Sequence[object],
+        upstreams: Mapping[str, str],
+        folder: Path,
+        options: Sequence[object] = (),
+    ) -> None:
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        # By callee.
+        self.addresses = dict.fromkeys(upstreams, "127.0.0.1:0")
+        self._command = [*command, *options]
+        self._upstreams = upstreams
+        self._runs: list[Process] = []
+        self.start()
+
+    def start(self) -> None:
+        """After `stop`, on the same ports."""
+        routes = [
+            f"--route={callee}={self.addresses[callee]},{upstream}"
+            for callee, upstream in self._upstreams.items()
+        ]
+        self.process = Process([*self._command, *routes], self.folder)
+        self._runs.append(self.process)
+        try:
+            self.ready = self.wait_for("ready", count=len(self._runs))
+        except TimeoutError:
+            self.stop(signal.SIGKILL)
+            raise
+        self.addresses = {route["callee"]: route["listen"] for route in self.ready["routes"]}
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        return self.process.stop(how)
+
+    def records(self, event: str) -> list[Record]:
+        """Those printed so far, over all restarts."""
+        records = [json.loads(line) for run in self._runs for line in run.stdout]
+        return [record for record in records if record["event"] == event]
+
+    def wait_for(self, event: str, count: int = 1) -> Record:
+        """The record of `event` that has this place among them, counting from one."""
+        found = self.process.wait_until(
+            f"a record of {event}", lambda: self.records(event)[count - 1 :]
+        )
+        return found[0]
+
+    def all_violations(self) -> list[Record]:
+        """Stops the proxy, since until then one could still be on its way."""
+        assert self.stop() == 0, self.output()
+        return self.records("violation")
+
+    def output(self) -> str:
+        """Records and logs, over all restarts."""
+        return "".join(line for run in self._runs for line in run.stdout + run.stderr)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(signal.SIGKILL)
