@@ -1,0 +1,145 @@
+//! The interface through which plugins add to the language.
+//!
+//! A plugin parses its own syntax, reads it back from the global [`Graph`], and says in the IR's
+//! terms what each end of each message checks and remembers. The core does the rest:
+//!
+//! - Sends that a role cannot tell apart must have equal checks, and equal updates of whatever is
+//!   read later. Otherwise the protocol is refused.
+//! - Receives that it cannot tell apart stay as alternatives.
+//! - A slot that none of a role's checks depends on is left out of its monitor with every write to
+//!   it, and the others are forgotten after their last use. So write freely.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sessc_ir::monitor::{Assignment, Bound, Guard, RoleId, Slot, SlotId};
+use sessc_ir::types::Type;
+use sessc_ir::value::Nanos;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::graph::{EdgeId, Graph, ScopeId};
+use crate::source::SourceMap;
+use crate::syntax::toolkit::{Input, Parsed};
+use crate::syntax::tree::{Block, Extension, RegionKind, TypeExpression};
+
+pub trait Plugin: Send + Sync {
+    /// The name after `use`.
+    fn name(&self) -> &'static str;
+
+    /// nuscr pragmas that also switch it on.
+    fn pragmas(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The codes of its diagnostics, for `sessc explain`.
+    fn codes(&self) -> Vec<&'static Code> {
+        Vec::new()
+    }
+
+    /// Where its syntax can stand, and the word or symbol that opens it there.
+    fn keywords(&self) -> &'static [(Place, &'static str)];
+
+    /// Parses one piece of syntax. `input` stands before `keyword`. A declaration or statement
+    /// takes its own `;`, and a clause does not. `block` parses `{ statements }`.
+    fn parse<'a>(
+        &self,
+        place: Place,
+        keyword: &'static str,
+        input: Input<'a>,
+        block: &dyn Fn(Input<'a>) -> Parsed<'a, Block>,
+    ) -> Parsed<'a, Syntax>;
+
+    /// Checks one protocol, and adds to `lowering` what its roles are to do at run time. It is
+    /// called if any file of the compilation uses the plugin.
+    fn lower(&self, protocol: &Analysis<'_>, lowering: &mut Lowering, report: &mut Vec<Diagnostic>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// At the top level of a file.
+    Declaration,
+    /// In a block. It becomes a [`crate::graph::Mark`], or regions if it has blocks.
+    Statement,
+    /// After a message's receivers.
+    Clause,
+    /// After the type of a payload field.
+    Field,
+    /// After `rec X`.
+    Rec,
+    /// After `continue X`.
+    Continue,
+}
+
+/// What a plugin parsed.
+pub struct Syntax {
+    pub node: Arc<dyn Any + Send + Sync>,
+    /// The blocks of a statement, and how they run.
+    pub regions: Option<(RegionKind, Vec<Block>)>,
+}
+
+impl Syntax {
+    pub fn new(node: impl Any + Send + Sync) -> Self {
+        let node = Arc::new(node);
+        Syntax { node, regions: None }
+    }
+}
+
+/// One protocol, as a plugin sees it.
+pub struct Analysis<'a> {
+    pub graph: &'a Graph,
+    pub sources: &'a SourceMap,
+    /// Plugins' declarations in the protocol's file, and then in the file being compiled if that
+    /// is another.
+    pub declarations: &'a [Extension],
+    /// Resolves a type that is written in a scope.
+    pub resolve_type: &'a dyn Fn(&TypeExpression, ScopeId) -> Result<Type, Diagnostic>,
+}
+
+/// What one role does when it sends or receives on one edge. `Expr::Input` counts the edge's own
+/// fields.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Effects {
+    pub bounds: Vec<Bound>,
+    pub guards: Vec<Guard>,
+    pub assignments: Vec<Assignment>,
+    pub resets: Vec<SlotId>,
+    pub awaits_runs: bool,
+}
+
+/// What all plugins have added to one protocol. Each role has its own copy of every slot.
+#[derive(Clone, Debug, Default)]
+pub struct Lowering {
+    /// Replaces the default of one second.
+    pub tolerance: Option<Nanos>,
+    slots: Vec<Slot>,
+    slot_keys: HashMap<String, SlotId>,
+    effects: HashMap<(EdgeId, RoleId), Effects>,
+}
+
+impl Lowering {
+    /// The slot for `key`, made on first use. Plugins share a slot by using one key.
+    pub fn slot(&mut self, key: &str, make: impl FnOnce() -> Slot) -> SlotId {
+        *self.slot_keys.entry(key.to_owned()).or_insert_with(|| {
+            self.slots.push(make());
+            SlotId(self.slots.len() as u32 - 1)
+        })
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    pub fn slots_mut(&mut self) -> &mut [Slot] {
+        &mut self.slots
+    }
+
+    /// The effects of `edge` for its sender or its receiver, to add to.
+    pub fn at(&mut self, edge: EdgeId, role: RoleId) -> &mut Effects {
+        self.effects.entry((edge, role)).or_default()
+    }
+
+    pub fn effects(&self, edge: EdgeId, role: RoleId) -> Option<&Effects> {
+        self.effects.get(&(edge, role))
+    }
+}
