@@ -1,3 +1,13 @@
 //! Turns protocol text into the session IR and into generated files.
 
+pub mod diagnostic;
 pub mod generate;
+pub mod graph;
+pub mod plugin;
+pub mod plugins;
+pub mod source;
+pub mod syntax;
+pub mod wires;
+
+/// The version of nom that [`syntax::toolkit`] is built on, for plugins in other crates.
+pub use nom;

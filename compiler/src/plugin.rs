@@ -81,7 +81,10 @@ pub struct Syntax {
 impl Syntax {
     pub fn new(node: impl Any + Send + Sync) -> Self {
         let node = Arc::new(node);
-        Syntax { node, regions: None }
+        Syntax {
+            node,
+            regions: None,
+        }
     }
 }
 

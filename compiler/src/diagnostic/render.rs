@@ -30,9 +30,15 @@ pub fn render(diagnostic: &Diagnostic, sources: &SourceMap, colour: Colour) -> S
     let main_file = diagnostic.primary.span.file;
     let mut by_file: BTreeMap<(bool, FileId), Vec<(AnnotationKind, &Label)>> = BTreeMap::new();
     let related = (diagnostic.related.iter()).map(|label| (AnnotationKind::Context, label));
-    for (kind, label) in [(AnnotationKind::Primary, &diagnostic.primary)].into_iter().chain(related) {
+    for (kind, label) in [(AnnotationKind::Primary, &diagnostic.primary)]
+        .into_iter()
+        .chain(related)
+    {
         let file = label.span.file;
-        by_file.entry((file != main_file, file)).or_default().push((kind, label));
+        by_file
+            .entry((file != main_file, file))
+            .or_default()
+            .push((kind, label));
     }
     for ((_, file), labels) in by_file {
         let file = sources.file(file);
@@ -44,7 +50,8 @@ pub fn render(diagnostic: &Diagnostic, sources: &SourceMap, colour: Colour) -> S
         let marks = labels.into_iter().map(|(kind, label)| {
             let range = label.span.range();
             let text = Some(label.text.as_str()).filter(|text| !text.is_empty());
-            kind.span(range.start - start..range.end - start).label(text)
+            kind.span(range.start - start..range.end - start)
+                .label(text)
         });
         let snippet = Snippet::source(excerpt).line_start(first_line);
         group = group.element(snippet.path(file.path.to_string_lossy()).annotations(marks));
@@ -86,7 +93,10 @@ fn run_text(steps: &[String]) -> String {
 pub fn to_json(diagnostic: &Diagnostic, sources: &SourceMap) -> Value {
     let place = |label: &Label| {
         let file = sources.file(label.span.file);
-        let (start, end) = (file.position(label.span.start), file.position(label.span.end));
+        let (start, end) = (
+            file.position(label.span.start),
+            file.position(label.span.end),
+        );
         json!({
             "file": file.path.to_string_lossy(),
             "line": start.line,

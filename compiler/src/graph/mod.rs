@@ -173,7 +173,9 @@ impl Graph {
                 }
             }
         }
-        let steps = std::iter::successors(reached_by[node.index()], |(from, _)| reached_by[from.index()]);
+        let steps = std::iter::successors(reached_by[node.index()], |(from, _)| {
+            reached_by[from.index()]
+        });
         let mut path: Vec<EdgeId> = steps.filter_map(|(_, edge)| edge).collect();
         path.reverse();
         path

@@ -1,7 +1,15 @@
 //! Text to syntax tree. Broken text still gives a tree, along with its errors.
 
+mod file;
+mod grammar;
+mod message;
+mod statement;
 pub mod toolkit;
 pub mod tree;
+
+pub use file::parse;
+use grammar::Grammar;
+pub use message::type_expression;
 
 crate::codes! {
     UNEXPECTED = "E0001", "the text does not fit the grammar",
@@ -23,7 +31,7 @@ call it with `do`: calls do not count towards the limit.";
 
 - delegation, a payload written `Protocol@Role`;
 - nested protocols: `nested protocol`, `calls` and `new role`;
-- `interruptible` blocks.
+- `interruptible` blocks and `local protocol`.
 
 Write the messages of the inner protocol in the outer one, or call it with `do`.";
 

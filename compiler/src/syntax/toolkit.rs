@@ -91,7 +91,16 @@ impl ParseError<Input<'_>> for SyntaxError {
         use SyntaxError::{Expected, Other};
         match (self, other) {
             (Other(found), _) | (_, Other(found)) => Other(found),
-            (Expected { after: a, any_of: x }, Expected { after: b, any_of: y }) => Expected {
+            (
+                Expected {
+                    after: a,
+                    any_of: x,
+                },
+                Expected {
+                    after: b,
+                    any_of: y,
+                },
+            ) => Expected {
                 after: a.max(b),
                 any_of: match a.cmp(&b) {
                     std::cmp::Ordering::Less => y,
@@ -118,11 +127,11 @@ impl SyntaxError {
             Some(_) => format!("`{}`", token.chars().take(40).collect::<String>()),
         };
         let mut wanted: Vec<String> = Vec::new();
-        let mut words = Vec::new();
+        let mut words: Vec<&str> = Vec::new();
         for expectation in &any_of {
             let text = match expectation {
                 Expectation::Token(token) => {
-                    words.extend(Some(token).filter(|token| token.starts_with(is_word)));
+                    words.extend(Some(*token).filter(|token| token.starts_with(is_word)));
                     format!("`{token}`")
                 }
                 Expectation::Described(what) => (*what).to_owned(),
@@ -215,9 +224,19 @@ fn comment_length(text: &str) -> Option<(usize, bool)> {
         return Some((text.find(['\r', '\n']).unwrap_or(text.len()), true));
     }
     if let Some(body) = text.strip_prefix("/*") {
-        return Some(body.find("*/").map_or((text.len(), false), |at| (at + 4, true)));
+        return Some(
+            body.find("*/")
+                .map_or((text.len(), false), |at| (at + 4, true)),
+        );
     }
-    if !text.starts_with("(*") {
+    // `(*###` is a ruled comment, not a pragma.
+    let is_pragma = |rest: &str| rest.starts_with("#*)") || rest.starts_with(is_word);
+    if !text.starts_with("(*")
+        || text
+            .strip_prefix("(*#")
+            .map(str::trim_start)
+            .is_some_and(is_pragma)
+    {
         return None;
     }
     let (mut depth, mut at) = (1_usize, 2);
@@ -255,7 +274,10 @@ pub fn skip_trivia(input: Input<'_>) -> Input<'_> {
     let length = trivia_length(input.fragment(), |range, closed| {
         let span = span_of(input, range);
         if input.extra.comments.borrow_mut().insert(span) && !closed {
-            let opening = Span { end: span.start + 2, ..span };
+            let opening = Span {
+                end: span.start + 2,
+                ..span
+            };
             let error = Diagnostic::new(UNTERMINATED, opening, "this comment is never closed");
             input.extra.report(error);
         }
@@ -273,14 +295,23 @@ pub fn token<'a>(
     let text = *start.fragment();
     match text.get(..measure(text)) {
         None | Some("") => expected(input, what),
-        Some(taken) => Ok((start.take_from(taken.len()), (taken, span_of(start, 0..taken.len())))),
+        Some(taken) => Ok((
+            start.take_from(taken.len()),
+            (taken, span_of(start, 0..taken.len())),
+        )),
     }
 }
 
 /// Punctuation. It also matches the start of a longer symbol, so try `<=` before `<`.
 pub fn symbol<'a>(text: &'static str) -> impl Fn(Input<'a>) -> Parsed<'a, Span> + Copy {
     move |input| {
-        let measure = |rest: &str| if rest.starts_with(text) { text.len() } else { 0 };
+        let measure = |rest: &str| {
+            if rest.starts_with(text) {
+                text.len()
+            } else {
+                0
+            }
+        };
         token(input, Expectation::Token(text), measure).map(|(rest, (_, span))| (rest, span))
     }
 }
@@ -288,7 +319,13 @@ pub fn symbol<'a>(text: &'static str) -> impl Fn(Input<'a>) -> Parsed<'a, Span> 
 /// Exactly this word.
 pub fn keyword<'a>(text: &'static str) -> impl Fn(Input<'a>) -> Parsed<'a, Span> + Copy {
     move |input| {
-        let measure = |rest: &str| if rest[..word_length(rest)] == *text { text.len() } else { 0 };
+        let measure = |rest: &str| {
+            if rest[..word_length(rest)] == *text {
+                text.len()
+            } else {
+                0
+            }
+        };
         token(input, Expectation::Token(text), measure).map(|(rest, (_, span))| (rest, span))
     }
 }
@@ -324,7 +361,11 @@ pub fn string(input: Input<'_>) -> Parsed<'_, Name> {
     let what = Expectation::Described("a string");
     let Ok((rest, (quoted, span))) = token(input, what, |text| quoted_length(text).unwrap_or(0))
     else {
-        return fail(Diagnostic::new(UNTERMINATED, quote, "this string is never closed"));
+        return fail(Diagnostic::new(
+            UNTERMINATED,
+            quote,
+            "this string is never closed",
+        ));
     };
     let mut text = String::new();
     let mut characters = quoted[1..quoted.len() - 1].chars();
@@ -354,7 +395,9 @@ pub fn number(input: Input<'_>) -> Parsed<'_, (u64, Span)> {
 /// The span from the first token of `before` up to `after`.
 pub fn span_between(before: Input<'_>, after: Input<'_>) -> Span {
     let start = skip_trivia(before);
-    let length = after.location_offset().saturating_sub(start.location_offset());
+    let length = after
+        .location_offset()
+        .saturating_sub(start.location_offset());
     span_of(start, 0..length)
 }
 
@@ -470,7 +513,9 @@ fn skip_item(input: Input<'_>) -> Input<'_> {
             ("}", _) => {
                 depth -= 1;
                 let goes_on = matches!(peek_word(after), "or" | "and")
-                    || !skip_trivia(after).fragment().starts_with(|c| is_word(c) || c == '}');
+                    || !skip_trivia(after)
+                        .fragment()
+                        .starts_with(|c| is_word(c) || c == '}');
                 if depth == 0 && !goes_on {
                     return after;
                 }

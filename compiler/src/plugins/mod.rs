@@ -1,0 +1,7 @@
+//! The plugins that come with sessc.
+
+use crate::plugin::Plugin;
+
+pub fn stock() -> Vec<Box<dyn Plugin>> {
+    vec![]
+}
