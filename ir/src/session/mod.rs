@@ -138,6 +138,12 @@ impl Session {
         judged.chain(self.held_calls())
     }
 
+    /// The oldest open call, if open calls are about to bring the session to a limit.
+    pub fn call_at_limit(&self) -> Option<CallId> {
+        let mut crowded = self.possibilities.iter().filter(|p| p.is_crowded());
+        crowded.find_map(|possibility| possibility.open_calls().next())
+    }
+
     /// The messages that the session has an edge for.
     pub fn expected(&self, monitor: &Monitor) -> Vec<MessageId> {
         (self.possibilities).expected(&self.context(monitor, self.started))

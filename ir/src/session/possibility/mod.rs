@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::position::{Moments, Position, Serial, StrandId};
-use super::{CallId, EdgeId, Identity};
+use super::{CallId, EdgeId, Identity, MAX_HISTORY, MAX_OVERLAP};
 use crate::monitor::MessageId;
 use crate::value::Value;
 pub use judging::{Candidate, Way, Ways};
@@ -120,6 +120,10 @@ impl Possibility {
     /// The open calls, oldest first.
     pub fn open_calls(&self) -> impl Iterator<Item = CallId> {
         self.attempts.iter().filter_map(|attempt| attempt.call)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.journal.len() >= MAX_HISTORY || self.attempts.len() >= MAX_OVERLAP
     }
 
     /// The runs that await the end of a call.

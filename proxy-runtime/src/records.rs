@@ -1,0 +1,193 @@
+//! What a proxy reports: a JSON object a line.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::Duration;
+
+use serde::Serialize;
+use sessc_ir::Time;
+use sessc_ir::monitor::{MessageId, Monitor, ViolationKind};
+use sessc_ir::session::{Finding, Limit, Violation};
+
+/// Records that can wait for a slow reader. Later ones are counted and dropped.
+const BACKLOG: usize = 65_536;
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordEvent {
+    Violation,
+    Unchecked,
+    Incomplete,
+    /// A message was refused at a limit, through no fault of its sender.
+    Limit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub event: RecordEvent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ViolationKind>,
+    /// None for a message that has no key.
+    pub session: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blame: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<&'static str>,
+    pub reason: String,
+    /// The role whose proxy this is.
+    pub role: String,
+    /// In seconds, as in a trace.
+    pub at: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<serde_json::Value>,
+}
+
+/// The session and the moment that records are about.
+pub(crate) struct Subject<'a> {
+    pub monitor: &'a Monitor,
+    pub session: Option<&'a Arc<str>>,
+    pub at: Time,
+}
+
+impl Subject<'_> {
+    fn record(&self, event: RecordEvent, message: Option<MessageId>, reason: String) -> Record {
+        Record {
+            event,
+            kind: None,
+            session: self.session.cloned(),
+            blame: None,
+            label: message.map(|message| self.monitor.label(message).into()),
+            expected: None,
+            source: None,
+            limit: None,
+            reason,
+            role: self.monitor.role_name(self.monitor.role).into(),
+            at: crate::trace::seconds(self.at),
+            payload: None,
+        }
+    }
+
+    fn labels(&self, messages: &[MessageId]) -> Vec<String> {
+        let mut seen = std::collections::HashSet::new();
+        let labels = messages.iter().map(|message| self.monitor.label(*message));
+        (labels.filter(|label| seen.insert(*label)).map(Into::into)).collect()
+    }
+
+    pub fn finding(&self, finding: Finding) -> Record {
+        match finding {
+            Finding::Violation(violation) => self.violation(*violation),
+            Finding::Unchecked(message, reason) => self.unchecked(Some(message), reason),
+            Finding::OverLimit(message, limit) => self.over_limit(message, &limit),
+        }
+    }
+
+    fn violation(&self, violation: Violation) -> Record {
+        let message = Some(violation.message);
+        Record {
+            kind: Some(violation.kind),
+            blame: Some(self.monitor.role_name(violation.blame).into()),
+            expected: Some(self.labels(&violation.expected)),
+            source: Some(violation.source),
+            ..self.record(RecordEvent::Violation, message, violation.reason)
+        }
+    }
+
+    /// A message that the protocol does not have at all, which only a trace can hold.
+    pub fn stranger(&self, from: &str, to: &str, label: &str, expected: &[MessageId]) -> Record {
+        let reason = format!("`{label}` from {from} to {to} is no message of the protocol");
+        let instead = (expected.first()).and_then(|id| self.monitor.message(*id));
+        let instead = instead.or(self.monitor.messages.last());
+        Record {
+            kind: Some(ViolationKind::Order),
+            blame: Some(from.into()),
+            label: Some(label.into()),
+            expected: Some(self.labels(expected)),
+            source: instead.map(|message| message.source.clone()),
+            ..self.record(RecordEvent::Violation, None, reason)
+        }
+    }
+
+    pub fn unchecked(&self, message: Option<MessageId>, reason: String) -> Record {
+        self.record(RecordEvent::Unchecked, message, reason)
+    }
+
+    pub fn over_limit(&self, message: MessageId, limit: &Limit) -> Record {
+        Record {
+            limit: Some(limit.name()),
+            ..self.record(RecordEvent::Limit, Some(message), format!("at {limit}"))
+        }
+    }
+
+    pub fn incomplete(&self, expected: &[MessageId], reason: &str) -> Record {
+        Record {
+            expected: Some(self.labels(expected)),
+            ..self.record(RecordEvent::Incomplete, None, reason.into())
+        }
+    }
+}
+
+enum Output {
+    Line(String),
+    Flush(SyncSender<()>),
+}
+
+/// Writes records from a thread of its own, so that a slow reader never stalls traffic.
+#[derive(Clone)]
+pub struct Records {
+    queue: SyncSender<Output>,
+    lost: Arc<AtomicU64>,
+}
+
+impl Records {
+    pub fn stdout() -> Records {
+        Records::to(io::stdout())
+    }
+
+    pub fn to(out: impl Write + Send + 'static) -> Records {
+        let (queue, lines) = mpsc::sync_channel(BACKLOG);
+        let lost = Arc::new(AtomicU64::new(0));
+        let counter = lost.clone();
+        std::thread::spawn(move || drain(&lines, out, &counter));
+        Records { queue, lost }
+    }
+
+    pub fn write(&self, record: &impl Serialize) {
+        let line = serde_json::to_string(record).map(|line| Output::Line(line + "\n"));
+        if !line.is_ok_and(|line| self.queue.try_send(line).is_ok()) {
+            self.lost.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Waits a little for the records so far to be written.
+    pub fn flush(&self) {
+        let (done, wait) = mpsc::sync_channel(1);
+        if self.queue.try_send(Output::Flush(done)).is_ok() {
+            let _ = wait.recv_timeout(FLUSH_PATIENCE);
+        }
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.lost.load(Ordering::Relaxed)
+    }
+}
+
+fn drain(lines: &Receiver<Output>, mut out: impl Write, lost: &AtomicU64) {
+    for output in lines {
+        match output {
+            Output::Line(line) => {
+                let written = out.write_all(line.as_bytes()).and_then(|()| out.flush());
+                lost.fetch_add(written.is_err().into(), Ordering::Relaxed);
+            }
+            Output::Flush(done) => drop(done.send(())),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What a transport hands to the engine, and what it gets back.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sessc_ir::monitor::MessageId;
+use sessc_ir::session::{CallId, Ending, Failure, Fault, Limit, Verdict, Violation};
+use sessc_ir::value::Value;
+use tokio::sync::oneshot;
+
+use super::{Engine, Key};
+
+/// A bound message, as a codec read it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sighting {
+    pub message: MessageId,
+    /// On a reply, only a key that is born in it.
+    pub session: Option<Arc<str>>,
+    pub retry_key: Option<Vec<u8>>,
+    /// One value for each of the message's fields.
+    pub payload: Vec<Value>,
+    pub fault: Option<Fault>,
+}
+
+/// Why a message does not go on. Only a violation is final: the others may be tried again.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    Violation(Box<Violation>),
+    Limit(Limit),
+    Unavailable(String),
+}
+
+pub(super) enum Decision {
+    Made(Result<(), Refusal>),
+    Held(oneshot::Receiver<Verdict>),
+}
+
+/// A request that has gone on. Dropping it is an indefinite failure.
+pub struct Call {
+    pub(super) engine: Engine,
+    pub(super) id: CallId,
+    /// None once the call has ended, or if no session follows it.
+    pub(super) key: Option<Key>,
+    pub(super) when_dropped: Failure,
+}
+
+impl Decision {
+    pub(super) fn of(verdict: Verdict) -> Result<(), Refusal> {
+        match verdict {
+            Verdict::Pass | Verdict::Unchecked | Verdict::Held => Ok(()),
+            Verdict::Refused(violation) => Err(Refusal::Violation(violation)),
+            Verdict::OverLimit(limit) => Err(Refusal::Limit(limit)),
+        }
+    }
+
+    pub(super) async fn wait(self) -> Result<(), Refusal> {
+        match self {
+            Decision::Made(result) => result,
+            Decision::Held(turn) => match turn.await {
+                Ok(verdict) => Decision::of(verdict),
+                Err(_) => Err(Refusal::Unavailable("the proxy is stopping".into())),
+            },
+        }
+    }
+}
+
+impl Call {
+    /// Judges the reply. This is pending while the reply is held.
+    pub async fn reply(mut self, sighting: Sighting) -> Result<(), Refusal> {
+        let decision = self.engine.judge_reply(self.id, &mut self.key, sighting);
+        let result = decision.wait().await;
+        self.key = None;
+        result
+    }
+
+    /// The call succeeded, with a reply that no label names.
+    pub fn acknowledge(mut self) {
+        self.end(Ending::Acknowledged);
+    }
+
+    pub fn fail(mut self, failure: Failure) {
+        self.end(Ending::Failed(failure));
+    }
+
+    fn end(&mut self, ending: Ending) {
+        if let Some(key) = self.key.take() {
+            self.engine.end_call(&key, self.id, ending);
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.end(Ending::Failed(self.when_dropped));
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").field(&self.id.0).finish()
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Refusal::Violation(violation) => {
+                write!(f, "{} ({})", violation.reason, violation.source)
+            }
+            Refusal::Limit(limit) => write!(f, "the message is past {limit}"),
+            Refusal::Unavailable(cause) => f.write_str(cause),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,351 @@
+//! The table of a running proxy: behind a lock, on the real clock, with its records and its trace.
+
+mod clock;
+mod upkeep;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use sessc_ir::json::{self, Secrets};
+use sessc_ir::monitor::MessageId;
+use sessc_ir::session::{Arrival, CallId, Ending, Failure, Mode, Verdict};
+use sessc_ir::{Ir, Time};
+use tokio::sync::oneshot;
+
+use super::call::Decision;
+use super::store::{Store, private_file, random_secret};
+use super::{
+    Call, Counters, Digester, Intake, Key, OpenError, Refusal, Settings, Sighting, StateLocation,
+    Table,
+};
+use crate::records::{RecordEvent, Records};
+use crate::trace::{Line, Recorder, Start};
+use clock::Clock;
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    ir: Arc<Ir>,
+    intake: Intake,
+    digester: Digester,
+    modes: Vec<Mode>,
+    traces: bool,
+    record_values: bool,
+    records: Records,
+    clock: Clock,
+    state: Mutex<State>,
+    /// Wakes the timer thread when a timer is armed before the moment that it sleeps until.
+    alarm: Condvar,
+}
+
+struct State {
+    table: Table,
+    recorder: Option<Recorder>,
+    /// Calls whose request or reply is held.
+    waiting: HashMap<CallId, oneshot::Sender<Verdict>>,
+    counters: Counters,
+    last_call: u64,
+    sleeps_until: Time,
+    store_failing: bool,
+    stopped: bool,
+}
+
+/// A message on its way to the table, with what its trace line and its record may show.
+struct Prepared {
+    arrival: Arrival,
+    shown: Option<serde_json::Value>,
+}
+
+impl Engine {
+    pub fn open(ir: Arc<Ir>, settings: Settings, records: Records) -> Result<Engine, OpenError> {
+        let labels = || ir.monitor.messages.iter().map(|message| &message.label);
+        let mut named = settings.label_modes.iter().map(|(label, _)| label);
+        if let Some(label) = named.find(|named| !labels().any(|label| label == *named)) {
+            return Err(OpenError::UnknownLabel(label.clone()));
+        }
+        let intake = Intake::new(&ir);
+        let mut table = Table::new(ir.clone(), settings.retention());
+        let mut clock = Clock::new();
+        let (digester, down_since) = match &settings.state {
+            StateLocation::Memory => {
+                let secret = random_secret().map_err(OpenError::System)?;
+                (Digester::new(&secret), None)
+            }
+            StateLocation::Directory(path) => {
+                let key_file = settings.key_file.as_deref();
+                let store = Store::open(path, key_file, &ir, intake.keeps_secrets)?;
+                let digester = Digester::new(store.secret());
+                (digester, Some(table.recover(store, || clock.now())?))
+            }
+        };
+        clock.skip_to(table.now());
+        let now = clock.now();
+        table.adopt_until = now.after(settings.adopt);
+        let mut recorder = None;
+        if let Some(path) = &settings.record {
+            let file = private_file().append(true).open(path);
+            let start = Start::new(&settings, down_since);
+            let file = file.map_err(OpenError::at(path))?;
+            recorder = Some(Recorder::start(file, start, table.now().max(now)));
+        }
+        let state = State {
+            table,
+            recorder,
+            waiting: HashMap::new(),
+            counters: Counters::default(),
+            // From the time, so that calls differ from those of earlier starts in the same trace.
+            last_call: now.0.unsigned_abs() / 1000,
+            sleeps_until: now,
+            store_failing: false,
+            stopped: false,
+        };
+        let engine = Engine(Arc::new(Shared {
+            modes: labels().map(|label| settings.mode_of(label)).collect(),
+            ir: ir.clone(),
+            intake,
+            digester,
+            traces: settings.record.is_some(),
+            record_values: settings.record_values,
+            records,
+            clock,
+            state: Mutex::new(state),
+            alarm: Condvar::new(),
+        }));
+        upkeep::start(&engine.0).map_err(OpenError::System)?;
+        Ok(engine)
+    }
+
+    pub fn mode(&self, message: MessageId) -> Mode {
+        (self.0.modes.get(message.index()).copied()).unwrap_or_default()
+    }
+
+    pub fn counters(&self) -> Counters {
+        let state = self.0.lock();
+        Counters {
+            sessions: state.table.session_count() as u64,
+            lost_records: self.0.records.lost(),
+            ..state.counters.clone()
+        }
+    }
+
+    /// Judges a message that answers no call. This is pending while the message is held, and
+    /// dropping it then discards the message.
+    pub async fn request(&self, sighting: Sighting) -> Result<Call, Refusal> {
+        let (mut call, decision) = self.judge_request(sighting);
+        if let Err(refusal) = decision.wait().await {
+            call.key = None;
+            return Err(refusal);
+        }
+        call.when_dropped = Failure::Indefinite;
+        Ok(call)
+    }
+
+    /// Ends a session whose key cannot come again, such as that of a closed connection.
+    pub fn close(&self, session: Arc<str>) {
+        self.0.transact(|state| {
+            state.trace(|at| Line::closed(session.clone(), at));
+            state.table.close(&Key::Named(session));
+        });
+    }
+
+    /// Lets the rest of a session pass unchecked, as when it is no longer in clear.
+    pub fn give_up(&self, session: Arc<str>, reason: &str) {
+        self.0.transact(|state| {
+            state.trace(|at| Line::given_up(session.clone(), at, reason));
+            state.table.give_up(&Key::Named(session), reason);
+        });
+    }
+
+    /// Stops the timers, and writes out the store and the records.
+    pub fn shut_down(&self) {
+        let flush = self.0.transact(|state| {
+            state.trace(Line::time);
+            state.stopped = true;
+            state.waiting.clear();
+            state.note_alive();
+            state.table.store().map(|store| store.flush())
+        });
+        if let Some(Err(error)) = flush.map(|flush| flush.run()) {
+            self.0.lock().note_store(Err(&error));
+        }
+        self.0.alarm.notify_all();
+        self.0.records.flush();
+    }
+
+    fn prepare(&self, sighting: Sighting) -> Prepared {
+        let Shared { ir, digester, .. } = &*self.0;
+        let fields = ir.monitor.message(sighting.message).map(|m| &m.fields);
+        let shown = fields.filter(|_| self.0.traces || self.0.record_values);
+        let shown = shown.map(|f| json::write_fields(&sighting.payload, f, Secrets::Withhold));
+        let arrival = Arrival {
+            message: sighting.message,
+            payload: sighting.payload,
+            fault: sighting.fault,
+            mode: self.mode(sighting.message),
+            ..Arrival::default()
+        };
+        let retry_key = sighting.retry_key.map(|key| digester.of_bytes(&key));
+        let arrival = (self.0.intake).admit(arrival, retry_key, |v| digester.of_values(v));
+        Prepared { arrival, shown }
+    }
+
+    fn judge_request(&self, mut sighting: Sighting) -> (Call, Decision) {
+        let name = sighting.session.take();
+        let prepared = self.prepare(sighting);
+        self.0.transact(|state| {
+            state.last_call += 1;
+            let id = CallId(state.last_call);
+            let mut key = None;
+            let decision = self.judge(state, id, name.clone(), prepared, |table, arrival| {
+                let (found, verdict) = table.request(name, arrival)?;
+                key = found;
+                Ok(verdict)
+            });
+            let call = Call {
+                engine: self.clone(),
+                id,
+                key,
+                when_dropped: Failure::Definite,
+            };
+            (call, decision)
+        })
+    }
+
+    pub(super) fn judge_reply(
+        &self,
+        id: CallId,
+        key: &mut Option<Key>,
+        mut sighting: Sighting,
+    ) -> Decision {
+        let born = sighting.session.take();
+        let prepared = self.prepare(sighting);
+        self.0.transact(|state| {
+            let Some(old) = key.take() else {
+                state.counters.count_verdict(&Verdict::Unchecked);
+                return Decision::Made(Ok(()));
+            };
+            let name = born.clone().or_else(|| old.name().cloned());
+            self.judge(state, id, name, prepared, |table, arrival| {
+                let (found, verdict) = table.reply(old, born, arrival)?;
+                *key = Some(found);
+                Ok(verdict)
+            })
+        })
+    }
+
+    fn judge(
+        &self,
+        state: &mut State,
+        id: CallId,
+        name: Option<Arc<str>>,
+        Prepared { mut arrival, shown }: Prepared,
+        step: impl FnOnce(&mut Table, Arrival) -> io::Result<Verdict>,
+    ) -> Decision {
+        arrival.call = Some(id);
+        let now = state.table.now();
+        let monitor = &self.0.ir.monitor;
+        let label = monitor.label(arrival.message);
+        let line = (self.0.traces).then(|| Line::message(monitor, name, now, &arrival));
+        let earlier_records = state.table.effects.records.len();
+        let verdict = match step(&mut state.table, arrival) {
+            Ok(verdict) => verdict,
+            Err(error) => {
+                state.note_store(Err(&error));
+                let cause = "the proxy cannot write its session store".into();
+                return Decision::Made(Err(Refusal::Unavailable(cause)));
+            }
+        };
+        if self.0.record_values {
+            for record in state.table.effects.records.iter_mut().skip(earlier_records) {
+                if record.event == RecordEvent::Violation && record.label.as_deref() == Some(label)
+                {
+                    record.payload.clone_from(&shown);
+                }
+            }
+        }
+        if let (Some(recorder), Some(line)) = (&mut state.recorder, line) {
+            recorder.write(&line.with(shown, &verdict));
+        }
+        state.counters.count_verdict(&verdict);
+        if verdict != Verdict::Held {
+            return Decision::Made(Decision::of(verdict));
+        }
+        let (release, turn) = oneshot::channel();
+        state.waiting.insert(id, release);
+        Decision::Held(turn)
+    }
+
+    pub(super) fn end_call(&self, key: &Key, id: CallId, ending: Ending) {
+        self.0.transact(|state| {
+            state.waiting.remove(&id);
+            state.trace(|at| Line::ended(key.name().cloned(), at, id, ending));
+            state.table.end_call(key, id, ending);
+        });
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Brings the table up to the present, lets `act` change it, and carries out the effects.
+    fn transact<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.lock();
+        state.table.advance(self.clock.now());
+        let result = act(&mut state);
+        self.carry_out(&mut state);
+        if (state.table.next_wakeup()).is_some_and(|wakeup| wakeup < state.sleeps_until) {
+            state.sleeps_until = state.table.now();
+            self.alarm.notify_one();
+        }
+        result
+    }
+
+    fn carry_out(&self, state: &mut State) {
+        // Stored first, since a released message goes on as soon as it is told.
+        if let Some(written) = state.table.store().map(Store::write_queued) {
+            state.note_store(written.as_ref().copied());
+        }
+        let effects = &mut state.table.effects;
+        effects.taken.clear();
+        for record in effects.records.drain(..) {
+            state.counters.count_record(&record);
+            self.records.write(&record);
+        }
+        for (call, verdict) in effects.released.drain(..) {
+            if let Some(release) = state.waiting.remove(&call) {
+                state.counters.count_verdict(&verdict);
+                let _ = release.send(verdict);
+            }
+        }
+    }
+}
+
+impl State {
+    fn trace(&mut self, line: impl FnOnce(Time) -> Line<'static>) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.write(&line(self.table.now()));
+        }
+    }
+
+    fn note_alive(&mut self) {
+        let now = self.table.now();
+        if let Some(Err(error)) = self.table.store().map(|store| store.note_alive(now)) {
+            self.note_store(Err(&error));
+        }
+    }
+
+    /// Counts each failure of the store, and logs only the first of a row.
+    fn note_store(&mut self, result: Result<(), &io::Error>) {
+        if let Err(error) = result {
+            self.counters.store_errors += 1;
+            if !self.store_failing {
+                log!("the session store cannot be written: {error}");
+            }
+        }
+        self.store_failing = result.is_err();
+    }
+}

@@ -1,0 +1,23 @@
+//! The sessions of one proxy: found by key, stepped, timed, stored and forgotten.
+//!
+//! [`Engine`] is what transports call. The table under it reads no clock, so replay drives it too.
+
+mod call;
+mod counters;
+mod digest;
+mod engine;
+mod evicted;
+mod intake;
+mod settings;
+mod store;
+mod table;
+
+pub use call::{Call, Refusal, Sighting};
+pub use counters::Counters;
+pub(crate) use digest::Digester;
+pub use engine::Engine;
+pub(crate) use intake::Intake;
+pub use sessc_ir::session::{Failure, Fault, Mode};
+pub use settings::{Retention, Settings, StateLocation};
+pub use store::OpenError;
+pub(crate) use table::{Key, Table};

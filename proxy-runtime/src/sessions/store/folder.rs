@@ -1,0 +1,131 @@
+//! The files of a store, which only its owner can read and only one proxy can use.
+
+use std::fmt;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use sessc_ir::Time;
+
+const MIN_KEY_BYTES: usize = 32;
+
+#[derive(Debug)]
+pub enum OpenError {
+    InUse(PathBuf),
+    File(PathBuf, io::Error),
+    /// A mode was set for a label that this role has no message with.
+    UnknownLabel(String),
+    System(io::Error),
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    pub secret: Vec<u8>,
+    pub last_alive: Option<Time>,
+    /// Locked while the proxy runs. It holds the last time that the proxy was known to be up.
+    lock: File,
+}
+
+/// Options that create a file for its owner alone.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+pub fn random_secret() -> io::Result<Vec<u8>> {
+    let mut secret = vec![0; MIN_KEY_BYTES];
+    getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(secret)
+}
+
+fn read_or_make_key(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.try_exists()? {
+        // Renamed into place, so that no crash leaves half a key.
+        let draft = path.with_added_extension("new");
+        let mut file = private_file().write(true).truncate(true).open(&draft)?;
+        file.write_all(&random_secret()?)?;
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+    }
+    let secret = fs::read(path)?;
+    if secret.len() < MIN_KEY_BYTES {
+        let fault = format!("a key needs at least {MIN_KEY_BYTES} bytes");
+        return Err(io::Error::other(fault));
+    }
+    Ok(secret)
+}
+
+impl Folder {
+    pub fn open(path: &Path, key_file: Option<&Path>) -> Result<Folder, OpenError> {
+        let failed = OpenError::at(path);
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path).map_err(&failed)?;
+        let lock = (private_file().read(true).write(true)).open(path.join("lock"));
+        let mut lock = lock.map_err(&failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::InUse(path.into()),
+            TryLockError::Error(error) => failed(error),
+        })?;
+        let mut alive = [0; 8];
+        let last_alive = (lock.read_exact(&mut alive).ok()).map(|()| i64::from_le_bytes(alive));
+        let key_file = key_file.map_or_else(|| path.join("key"), Path::to_path_buf);
+        Ok(Folder {
+            path: path.into(),
+            secret: read_or_make_key(&key_file).map_err(OpenError::at(&key_file))?,
+            last_alive: last_alive.map(Time),
+            lock,
+        })
+    }
+
+    pub fn segment_path(&self, number: u64) -> PathBuf {
+        self.path.join(format!("sessions-{number:08}.log"))
+    }
+
+    /// The segments' numbers, in order.
+    pub fn segments(&self) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let name = entry?.file_name();
+            let number = name.to_str().and_then(|n| n.strip_prefix("sessions-"));
+            numbers.extend(number.and_then(|n| n.strip_suffix(".log")?.parse::<u64>().ok()));
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub fn note_alive(&mut self, now: Time) -> io::Result<()> {
+        self.lock.rewind()?;
+        self.lock.write_all(&now.0.to_le_bytes())
+    }
+}
+
+impl OpenError {
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> OpenError + use<> {
+        let path = path.to_path_buf();
+        move |error| OpenError::File(path.clone(), error)
+    }
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            OpenError::InUse(path) => write!(
+                f,
+                "the store {} is in use by another proxy; give this one its own --state",
+                path.display()
+            ),
+            OpenError::File(path, error) => write!(f, "cannot use {}: {error}", path.display()),
+            OpenError::UnknownLabel(label) => {
+                write!(f, "--mode names `{label}`, which is no label of this role")
+            }
+            OpenError::System(error) => write!(f, "cannot start: {error}"),
+        }
+    }
+}
+
+impl std::error::Error for OpenError {}

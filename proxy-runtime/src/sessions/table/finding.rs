@@ -1,0 +1,170 @@
+//! Finds the session of a message, or starts one.
+
+use std::io;
+use std::sync::Arc;
+
+use sessc_ir::monitor::{Carriage, MessageId, Opens};
+use sessc_ir::session::{
+    Arrival, Ending, Event, Failure, Fault, Limit, Mode, Phase, Session, Verdict,
+};
+
+use super::{Key, Table};
+
+/// A longer key is a `payload` violation.
+const MAX_KEY_BYTES: usize = 4096;
+
+impl Table {
+    /// How a message opens a session, and whether its key may be left to its reply.
+    fn opening(&self, message: MessageId) -> (Opens, bool) {
+        match self.ir.monitor.message(message).map(|m| &m.carriage) {
+            Some(Carriage::Request {
+                opens,
+                key_in_reply,
+                ..
+            }) => (*opens, *key_in_reply),
+            _ => (Opens::NewKey, false),
+        }
+    }
+
+    /// Judges a message that answers no open call. Returns the key that its call goes on under.
+    pub fn request(
+        &mut self,
+        name: Option<Arc<str>>,
+        arrival: Arrival,
+    ) -> io::Result<(Option<Key>, Verdict)> {
+        let (opens, key_in_reply) = self.opening(arrival.message);
+        let key = match (name, arrival.call) {
+            (Some(name), _) if name.len() > MAX_KEY_BYTES => {
+                let cause = format!("its session key is longer than {MAX_KEY_BYTES} bytes");
+                return Ok((None, self.judge_keyless(arrival, cause)));
+            }
+            (Some(name), _) => Key::Named(name),
+            (None, Some(call)) if key_in_reply => Key::Unborn(call),
+            (None, _) => {
+                let cause = "it has no session key".into();
+                return Ok((None, self.judge_keyless(arrival, cause)));
+            }
+        };
+        let known = self.by_key.get(&key).copied().filter(|slot| {
+            let ended = || matches!(self.phase(*slot), Some(Phase::Ended | Phase::MayHaveEnded));
+            !(opens == Opens::NewOrEndedKey && ended())
+        });
+        let slot = match known {
+            Some(slot) => slot,
+            None => match self.open(&key, opens, &arrival) {
+                Ok(slot) => slot,
+                Err(verdict) => return Ok((None, verdict)),
+            },
+        };
+        let verdict = self.deliver(slot, arrival);
+        if !matches!(
+            verdict,
+            Ok(Verdict::Pass | Verdict::Held | Verdict::Unchecked)
+        ) && known.is_none()
+        {
+            self.remove(slot);
+        }
+        Ok((Some(key), verdict?))
+    }
+
+    /// Judges the reply to an open call. `born` is the key that it gives the session.
+    pub fn reply(
+        &mut self,
+        key: Key,
+        born: Option<Arc<str>>,
+        mut arrival: Arrival,
+    ) -> io::Result<(Key, Verdict)> {
+        let open = arrival.call.is_some_and(|call| self.is_open(&key, call));
+        let Some(&slot) = self.by_key.get(&key).filter(|_| open) else {
+            return Ok((key, Verdict::Unchecked));
+        };
+        let born = born.filter(|name| name.len() <= MAX_KEY_BYTES);
+        if let Some(name) = born.filter(|name| key.name() != Some(name)) {
+            // A key that is known already was born by an earlier attempt, whose session stands.
+            if !self.by_key.contains_key(&Key::Named(name.clone())) && !self.evicted.contains(&name)
+            {
+                let key = Key::Named(name);
+                self.rename(slot, key.clone());
+                return Ok((key, self.deliver(slot, arrival)?));
+            }
+        }
+        if key.name().is_some() {
+            return Ok((key, self.deliver(slot, arrival)?));
+        }
+        // No later message can find this session, so nothing can release its reply.
+        arrival.ordered = true;
+        let verdict = self.deliver(slot, arrival);
+        self.remove(slot);
+        match verdict? {
+            Verdict::Held => Ok((key, Verdict::Unchecked)),
+            verdict => Ok((key, verdict)),
+        }
+    }
+
+    /// Under `observe`, a session whose step cannot be stored is no longer followed.
+    fn deliver(&mut self, slot: usize, arrival: Arrival) -> io::Result<Verdict> {
+        let (message, call, mode) = (arrival.message, arrival.call, arrival.mode);
+        self.step(slot, Event::Message(arrival)).or_else(|error| {
+            if mode == Mode::Observe {
+                let key = self.evict(slot);
+                let reason = "the session store cannot be written".into();
+                self.report(key.as_ref(), |s| s.unchecked(Some(message), reason));
+                return Ok(Verdict::Unchecked);
+            }
+            if let Some(call) = call {
+                let lost = Ending::Failed(Failure::Indefinite);
+                self.step_regardless(slot, Event::Ended(call, lost));
+            }
+            Err(error)
+        })
+    }
+
+    fn judge_keyless(&mut self, mut arrival: Arrival, cause: String) -> Verdict {
+        arrival.fault.get_or_insert(Fault::Invalid(cause));
+        let observed = arrival.mode == Mode::Observe;
+        let mut session = Session::start(&self.ir.monitor, self.now);
+        let outcome = session.step(&self.ir.monitor, Event::Message(arrival), self.now);
+        for finding in outcome.findings.into_iter().take(1) {
+            self.report(None, |subject| subject.finding(finding));
+        }
+        if observed {
+            Verdict::Unchecked
+        } else {
+            outcome.verdict
+        }
+    }
+
+    fn open(&mut self, key: &Key, opens: Opens, arrival: &Arrival) -> Result<usize, Verdict> {
+        let message = arrival.message;
+        let unfollowed = match key.name() {
+            None => None,
+            Some(_) if opens == Opens::Never => Some("the session began elsewhere or long ago"),
+            Some(_) if self.now < self.adopt_until => Some("the session may predate this proxy"),
+            Some(name) if opens == Opens::NewKey && self.evicted.contains(name) => {
+                Some("the session was evicted before its end")
+            }
+            Some(_) => None,
+        };
+        if let Some(reason) = unfollowed {
+            self.report(Some(key), |s| s.unchecked(Some(message), reason.into()));
+        }
+        if self.by_key.contains_key(key) || self.make_room() {
+            let session = match unfollowed {
+                Some(_) => Session::unchecked(self.now),
+                None => Session::start(&self.ir.monitor, self.now),
+            };
+            return Ok(self.insert(key.clone(), session, self.now));
+        }
+        let limit = Limit::Sessions(self.retention.max_sessions);
+        if unfollowed.is_none() {
+            if arrival.mode == Mode::Enforce {
+                self.report(Some(key), |subject| subject.over_limit(message, &limit));
+                return Err(Verdict::OverLimit(limit));
+            }
+            let reason = format!("the proxy has reached {limit}");
+            self.report(Some(key), |s| s.unchecked(Some(message), reason));
+        }
+        self.mark_evicted(key);
+        Err(Verdict::Unchecked)
+    }
+}

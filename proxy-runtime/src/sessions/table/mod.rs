@@ -1,0 +1,214 @@
+//! All sessions by key, with their timers. The caller tells the time.
+
+mod finding;
+mod persistence;
+mod retention;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sessc_ir::session::{CallId, EdgeId, Ending, Event, Failure, Phase, Session, Verdict};
+use sessc_ir::{Ir, Time};
+use slab::Slab;
+
+use super::Retention;
+use super::evicted::Evicted;
+use super::store::{Change, Store};
+use crate::records::{Record, Subject};
+pub use persistence::Compaction;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Key {
+    /// As it was sent.
+    Named(Arc<str>),
+    /// The session of this call, whose reply is to bring the key.
+    Unborn(CallId),
+}
+
+impl Key {
+    pub fn name(&self) -> Option<&Arc<str>> {
+        match self {
+            Key::Named(name) => Some(name),
+            Key::Unborn(_) => None,
+        }
+    }
+}
+
+struct Tracked {
+    key: Key,
+    session: Session,
+    /// When its last message came, or its last call ended.
+    active: Time,
+    /// Its place in `Table::wakeups`, which may be earlier than it needs.
+    wakeup: Option<Time>,
+    /// Its place in `Table::dispensable`.
+    dispensable_since: Option<Time>,
+    /// The store's segment in which its history begins.
+    segment: u64,
+}
+
+/// What the table's steps have produced, for the caller to take.
+#[derive(Default)]
+pub struct Effects {
+    pub records: Vec<Record>,
+    pub released: Vec<(CallId, Verdict)>,
+    pub taken: Vec<EdgeId>,
+}
+
+pub struct Table {
+    ir: Arc<Ir>,
+    pub retention: Retention,
+    /// Until then, a key that was not seen before is `unchecked`.
+    pub adopt_until: Time,
+    /// A trace need not say when a call succeeded, so there an open call keeps no session alive.
+    pub calls_are_live: bool,
+    pub effects: Effects,
+    sessions: Slab<Tracked>,
+    by_key: HashMap<Key, usize>,
+    wakeups: BTreeSet<(Time, usize)>,
+    /// Ended and unchecked sessions, which go first when room is short.
+    dispensable: BTreeSet<(Time, usize)>,
+    evicted: Evicted,
+    store: Option<Store>,
+    /// The next session to copy into the store's newest segment, while older ones remain.
+    copying: Option<usize>,
+    now: Time,
+}
+
+impl Table {
+    pub fn new(ir: Arc<Ir>, retention: Retention) -> Table {
+        Table {
+            ir,
+            retention,
+            adopt_until: Time(i64::MIN),
+            calls_are_live: true,
+            effects: Effects::default(),
+            sessions: Slab::new(),
+            by_key: HashMap::new(),
+            wakeups: BTreeSet::new(),
+            dispensable: BTreeSet::new(),
+            evicted: Evicted::default(),
+            store: None,
+            copying: None,
+            now: Time(i64::MIN),
+        }
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.sessions.len()
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn session(&self, key: &Key) -> Option<&Session> {
+        let tracked = self.sessions.get(*self.by_key.get(key)?)?;
+        Some(&tracked.session)
+    }
+
+    pub fn is_open(&self, key: &Key, call: CallId) -> bool {
+        (self.session(key)).is_some_and(|session| session.open_calls().any(|open| open == call))
+    }
+
+    pub fn end_call(&mut self, key: &Key, call: CallId, ending: Ending) {
+        let Some(&slot) = self.by_key.get(key) else {
+            return;
+        };
+        self.step_regardless(slot, Event::Ended(call, ending));
+        if key.name().is_none() {
+            self.remove(slot);
+        } else if ending == Ending::Failed(Failure::Definite) {
+            self.remove_if_blank(slot);
+        }
+    }
+
+    /// Stores the event, and then lets the session take it.
+    fn step(&mut self, slot: usize, event: Event) -> io::Result<Verdict> {
+        self.log_step(slot, &event, Store::write_now)?;
+        Ok(self.apply(slot, event))
+    }
+
+    /// For an event that cannot be refused. If the store fails, it gets the event later.
+    fn step_regardless(&mut self, slot: usize, event: Event) {
+        let _ = self.log_step(slot, &event, |store, change| {
+            store.queue(change);
+            Ok(())
+        });
+        self.apply(slot, event);
+    }
+
+    fn apply(&mut self, slot: usize, event: Event) -> Verdict {
+        let Some(tracked) = self.sessions.get_mut(slot) else {
+            return Verdict::Unchecked;
+        };
+        if matches!(event, Event::Message(_) | Event::Ended(..)) {
+            tracked.active = self.now;
+        }
+        let outcome = tracked.session.step(&self.ir.monitor, event, self.now);
+        let subject = Subject {
+            monitor: &self.ir.monitor,
+            session: tracked.key.name(),
+            at: self.now,
+        };
+        let records = outcome.findings.into_iter().map(|f| subject.finding(f));
+        self.effects.records.extend(records);
+        self.effects.released.extend(outcome.released);
+        self.effects.taken.extend(outcome.taken);
+        self.schedule(slot);
+        outcome.verdict
+    }
+
+    fn report(&mut self, key: Option<&Key>, record: impl FnOnce(&Subject) -> Record) {
+        self.effects.records.push(record(&Subject {
+            monitor: &self.ir.monitor,
+            session: key.and_then(Key::name),
+            at: self.now,
+        }));
+    }
+
+    fn phase(&self, slot: usize) -> Option<Phase> {
+        let tracked = self.sessions.get(slot)?;
+        Some(tracked.session.phase(&self.ir.monitor, self.now))
+    }
+
+    /// Takes the place of any session with this key.
+    fn insert(&mut self, key: Key, session: Session, active: Time) -> usize {
+        if let Some(&slot) = self.by_key.get(&key) {
+            self.remove(slot);
+        }
+        let slot = self.sessions.insert(Tracked {
+            key: key.clone(),
+            session,
+            active,
+            wakeup: None,
+            dispensable_since: None,
+            segment: 0,
+        });
+        self.by_key.insert(key, slot);
+        slot
+    }
+
+    fn remove(&mut self, slot: usize) -> Option<Tracked> {
+        let tracked = self.sessions.try_remove(slot)?;
+        self.by_key.remove(&tracked.key);
+        if let Some(wakeup) = tracked.wakeup {
+            self.wakeups.remove(&(wakeup, slot));
+        }
+        if let Some(since) = tracked.dispensable_since {
+            self.dispensable.remove(&(since, slot));
+        }
+        let waiting = tracked.session.open_calls();
+        (self.effects.released).extend(waiting.map(|call| (call, Verdict::Unchecked)));
+        self.log(&Change::Remove(tracked.key.clone()));
+        Some(tracked)
+    }
+
+    fn remove_if_blank(&mut self, slot: usize) {
+        if self.phase(slot) == Some(Phase::Blank) {
+            self.remove(slot);
+        }
+    }
+}

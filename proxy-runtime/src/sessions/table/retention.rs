@@ -1,0 +1,160 @@
+//! Timers, and the end of a session's stay in memory.
+
+use sessc_ir::Time;
+use sessc_ir::session::{Event, Phase, Session};
+
+use super::{Key, Table, Tracked};
+use crate::sessions::evicted::fingerprint;
+use crate::sessions::store::Change;
+
+impl Table {
+    /// Lets time pass. Call it before anything else that happens at `now`.
+    pub fn advance(&mut self, now: Time) {
+        while let Some(&(wakeup, slot)) = self.wakeups.first()
+            && wakeup < now
+        {
+            self.wakeups.pop_first();
+            self.now = self.now.max(wakeup.offset(1));
+            self.wake(slot);
+        }
+        self.now = self.now.max(now);
+    }
+
+    /// [`Self::advance`] has nothing to do until after this.
+    pub fn next_wakeup(&self) -> Option<Time> {
+        self.wakeups.first().map(|(wakeup, _)| *wakeup)
+    }
+
+    /// Nothing could reach any session from `down_since` until `now`.
+    pub fn restart(&mut self, down_since: Time, now: Time) {
+        self.now = self.now.max(now);
+        let slots: Vec<_> = self.sessions.iter().map(|(slot, _)| slot).collect();
+        for slot in slots {
+            self.step_regardless(slot, Event::Restarted { down_since });
+            if (self.sessions.get(slot)).is_some_and(|tracked| tracked.key.name().is_none()) {
+                self.remove(slot);
+            }
+        }
+    }
+
+    /// Ends a session whose key cannot come again, such as that of a closed connection.
+    pub fn close(&mut self, key: &Key) {
+        if let Some(&slot) = self.by_key.get(key) {
+            self.report_if_incomplete(slot, "the connection closed before the session's end");
+            self.remove(slot);
+        }
+    }
+
+    /// Stops following a session, as when its messages can no longer be read.
+    pub fn give_up(&mut self, key: &Key, reason: &str) {
+        if let Some(&slot) = self.by_key.get(key)
+            && self.phase(slot) != Some(Phase::Unchecked)
+        {
+            self.report(Some(key), |subject| subject.unchecked(None, reason.into()));
+            let slot = self.insert(key.clone(), Session::unchecked(self.now), self.now);
+            self.step_regardless(slot, Event::Tick);
+        }
+    }
+
+    fn wake(&mut self, slot: usize) {
+        let Some(tracked) = self.sessions.get_mut(slot) else {
+            return;
+        };
+        tracked.wakeup = None;
+        if let Some(timer) = tracked.session.next_timer(&self.ir.monitor) {
+            return match timer < self.now {
+                true => self.step_regardless(slot, Event::Tick),
+                false => self.schedule(slot),
+            };
+        }
+        if self.calls_are_live && tracked.session.open_calls().next().is_some() {
+            // The end of the call schedules it again.
+            return;
+        }
+        let phase = tracked.session.phase(&self.ir.monitor, self.now);
+        let leaves = self.sessions.get(slot).map(|t| self.leaves_at(t, phase));
+        if leaves.is_some_and(|leaves| leaves >= self.now) {
+            self.schedule(slot);
+        } else if matches!(phase, Phase::Ended | Phase::Blank) {
+            self.remove(slot);
+        } else {
+            self.report_if_incomplete(slot, "the session went idle before its end");
+            self.evict(slot);
+        }
+    }
+
+    fn leaves_at(&self, tracked: &Tracked, phase: Phase) -> Time {
+        let active = tracked.active;
+        match (phase, tracked.session.expiry(&self.ir.monitor)) {
+            (_, Some(expiry)) => expiry.max(active).after(self.retention.remember),
+            (Phase::Ended | Phase::Unchecked, _) => active.after(self.retention.remember),
+            _ => active.after(self.retention.idle),
+        }
+    }
+
+    pub(super) fn schedule(&mut self, slot: usize) {
+        let (Some(tracked), Some(phase)) = (self.sessions.get(slot), self.phase(slot)) else {
+            return;
+        };
+        let session = &tracked.session;
+        let needed = session.next_timer(&self.ir.monitor).unwrap_or_else(|| {
+            let expiry = session.expiry(&self.ir.monitor).filter(|e| *e >= self.now);
+            expiry.unwrap_or_else(|| self.leaves_at(tracked, phase))
+        });
+        let Some(tracked) = self.sessions.get_mut(slot) else {
+            return;
+        };
+        if tracked.wakeup.is_none_or(|wakeup| needed < wakeup) {
+            if let Some(later) = tracked.wakeup.replace(needed) {
+                self.wakeups.remove(&(later, slot));
+            }
+            self.wakeups.insert((needed, slot));
+        }
+        let dispensable = matches!(phase, Phase::Ended | Phase::Unchecked)
+            && !(self.calls_are_live && tracked.session.open_calls().next().is_some());
+        if dispensable && tracked.dispensable_since.is_none() {
+            tracked.dispensable_since = Some(self.now);
+            self.dispensable.insert((self.now, slot));
+        } else if let Some(since) = tracked.dispensable_since.take_if(|_| !dispensable) {
+            self.dispensable.remove(&(since, slot));
+        }
+    }
+
+    /// Whether there is room for one more session, once the dispensable ones have gone.
+    pub(super) fn make_room(&mut self) -> bool {
+        while self.sessions.len() >= self.retention.max_sessions {
+            let Some((_, slot)) = self.dispensable.pop_first() else {
+                return false;
+            };
+            if self.phase(slot) == Some(Phase::Ended) {
+                self.remove(slot);
+            } else {
+                self.evict(slot);
+            }
+        }
+        true
+    }
+
+    fn report_if_incomplete(&mut self, slot: usize, reason: &str) {
+        if let (Some(tracked), Some(Phase::Open)) = (self.sessions.get(slot), self.phase(slot)) {
+            let (key, expected) = (&tracked.key, tracked.session.expected(&self.ir.monitor));
+            self.report(Some(&key.clone()), |s| s.incomplete(&expected, reason));
+        }
+    }
+
+    /// Drops a session that may yet go on.
+    pub(super) fn evict(&mut self, slot: usize) -> Option<Key> {
+        // Marked first, so that no crash leaves the key neither kept nor marked.
+        let key = self.sessions.get(slot)?.key.clone();
+        self.mark_evicted(&key);
+        self.remove(slot);
+        Some(key)
+    }
+
+    pub(super) fn mark_evicted(&mut self, key: &Key) {
+        if let Some(name) = key.name() {
+            self.evicted.insert(fingerprint(name));
+            self.log(&Change::Evicted(vec![fingerprint(name)]));
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! Gives a trace the verdicts of an enforcing proxy.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sessc_ir::json::{self, Origin};
+use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
+use sessc_ir::session::{
+    Arrival, CallId, EdgeId, Ending, Event, Failure, Fault, Phase, Session, Verdict,
+};
+use sessc_ir::{Ir, Time};
+
+use super::line::{Line, Number, Start, time};
+use super::summary::Summary;
+use crate::records::Subject;
+use crate::sessions::{Digester, Intake, Key, Retention, Table};
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug)]
+pub enum ReplayError {
+    Read(io::Error),
+    Write(io::Error),
+    /// The line, counted from 1, is not a line of a trace for this protocol.
+    Line(u64, String),
+}
+
+struct Replay {
+    ir: Arc<Ir>,
+    table: Table,
+    intake: Intake,
+    digester: Digester,
+    roles: HashMap<String, RoleId>,
+    messages: HashMap<String, Vec<MessageId>>,
+    /// Requests that would not have gone on. The trace may still hold their replies.
+    refused: HashMap<(Option<Arc<str>>, CallId), RoleId>,
+    /// The sessions of the open calls whose reply may bring a key.
+    births: HashMap<CallId, Key>,
+    /// A proxy wrote the trace, so it tells how every call ended.
+    recorded: bool,
+    taken: HashSet<EdgeId>,
+    summary: Summary,
+}
+
+/// Writes the records that an enforcing proxy would, a JSON object a line.
+pub fn replay(
+    ir: &Ir,
+    mut trace: impl BufRead,
+    mut out: impl Write,
+) -> Result<Summary, ReplayError> {
+    let mut replay = Replay::new(Arc::new(ir.clone()));
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        let read = (&mut trace)
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut bytes);
+        if read.map_err(ReplayError::Read)? == 0 {
+            break;
+        }
+        let played = replay.play_text(&bytes);
+        replay.write_records(&mut out).map_err(ReplayError::Write)?;
+        played.map_err(|cause| ReplayError::Line(number, cause))?;
+    }
+    out.flush().map_err(ReplayError::Write)?;
+    replay.summary.note_coverage(&ir.monitor, &replay.taken);
+    Ok(replay.summary)
+}
+
+fn moment(seconds: f64) -> Result<Time, String> {
+    time(seconds).ok_or_else(|| "`at` is too large: it counts seconds, up to 9e9".into())
+}
+
+fn new_table(ir: &Arc<Ir>) -> Table {
+    let mut table = Table::new(ir.clone(), Retention::default());
+    table.calls_are_live = false;
+    table
+}
+
+impl Replay {
+    fn new(ir: Arc<Ir>) -> Replay {
+        let mut messages: HashMap<_, Vec<_>> = HashMap::new();
+        for (id, message) in (0..).map(MessageId).zip(&ir.monitor.messages) {
+            messages.entry(message.label.clone()).or_default().push(id);
+        }
+        let names = ir.monitor.roles.iter().cloned();
+        Replay {
+            table: new_table(&ir),
+            intake: Intake::new(&ir),
+            digester: Digester::new(&[]),
+            roles: names.zip((0..).map(RoleId)).collect(),
+            messages,
+            refused: HashMap::new(),
+            births: HashMap::new(),
+            recorded: false,
+            taken: HashSet::new(),
+            summary: Summary::default(),
+            ir,
+        }
+    }
+
+    fn write_records(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let effects = &mut self.table.effects;
+        self.taken.extend(effects.taken.drain(..));
+        effects.released.clear();
+        for record in effects.records.drain(..) {
+            self.summary.count(&record);
+            serde_json::to_writer(&mut *out, &record)?;
+            out.write_all(b"\n")?;
+        }
+        Ok(())
+    }
+
+    fn play_text(&mut self, bytes: &[u8]) -> Result<(), String> {
+        if bytes.len() as u64 >= MAX_LINE_BYTES {
+            return Err(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20));
+        }
+        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            return Ok(());
+        }
+        if !text.starts_with('{') {
+            return Err("it is not a JSON object; a trace has one on each line".into());
+        }
+        let line = serde_json::from_str(text).map_err(|error| {
+            let message = error.to_string();
+            let cause = message.split(" at line ").next().unwrap_or_default();
+            format!("{cause}, at column {}", error.column())
+        })?;
+        self.play(line)
+    }
+
+    fn play(&mut self, mut line: Line) -> Result<(), String> {
+        let at = moment(line.at.ok_or("it has no `at`")?)?;
+        if let Some(start) = &line.start {
+            return self.start(start, at);
+        }
+        self.table.advance(at);
+        let name = line.session.take().map(|name| name.0);
+        let call = line.call.take().map(|call| match call {
+            Number::Plain(number) => CallId(number),
+            Number::Text(text) => CallId(self.digester.of_bytes(text.as_bytes())),
+        });
+        if line.from.is_some() || line.to.is_some() || line.label.is_some() {
+            return self.play_message(name, call, line);
+        }
+        let acknowledged = line.acknowledged.then_some(Ending::Acknowledged);
+        if let Some(ending) = line.failed.map(Ending::Failed).or(acknowledged) {
+            let call = call.ok_or("it ends a call, and has no `call`")?;
+            self.refused.remove(&(name.clone(), call));
+            self.births.remove(&call);
+            let key = name.map_or(Key::Unborn(call), Key::Named);
+            self.table.end_call(&key, call, ending);
+        } else if let (Some(name), true) = (&name, line.closed) {
+            self.table.close(&Key::Named(name.clone()));
+        } else if let (Some(name), Some(reason)) = (&name, &line.unchecked) {
+            self.table.give_up(&Key::Named(name.clone()), reason);
+        } else if line.payload.is_some() {
+            return Err("a message needs `from`, `to` and `label`".into());
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, start: &Start, at: Time) -> Result<(), String> {
+        let duration = |seconds| Duration::try_from_secs_f64(seconds).map_err(|e| e.to_string());
+        match start.down_since {
+            Some(down_since) => self.table.restart(moment(down_since)?, at),
+            None => self.table = new_table(&self.ir),
+        }
+        self.recorded = true;
+        self.table.calls_are_live = true;
+        self.table.retention = Retention {
+            idle: duration(start.idle)?,
+            remember: duration(start.remember)?,
+            max_sessions: start.max_sessions,
+        };
+        self.table.adopt_until = at.after(duration(start.adopt)?);
+        Ok(())
+    }
+
+    fn role(&self, name: &str) -> Result<RoleId, String> {
+        self.roles.get(name).copied().ok_or_else(|| {
+            let (protocol, roles) = (&self.ir.protocol, self.ir.monitor.roles.join(", "));
+            format!("{name:?} is no role of {protocol}, which has {roles}")
+        })
+    }
+
+    fn play_message(
+        &mut self,
+        name: Option<Arc<str>>,
+        call: Option<CallId>,
+        line: Line,
+    ) -> Result<(), String> {
+        let (Some(from), Some(to), Some(label)) = (&line.from, &line.to, &line.label) else {
+            return Err("a message needs `from`, `to` and `label`".into());
+        };
+        let ends = (self.role(from)?, self.role(to)?);
+        let ir = self.ir.clone();
+        if ends.0 != ir.monitor.role && ends.1 != ir.monitor.role {
+            return Ok(());
+        }
+        self.summary.messages += 1;
+        if call.is_some_and(|call| self.answers_refused(&name, call, ends.0)) {
+            return Ok(());
+        }
+        let sought = self.messages.get(&**label).into_iter().flatten();
+        let mut sought = sought.filter_map(|id| Some((*id, ir.monitor.message(*id)?)));
+        let passed = match sought.find(|(_, message)| (message.from, message.to) == ends) {
+            Some((id, message)) => {
+                let arrival = self.arrival(id, message, call, &line);
+                self.judge(name.clone(), message, arrival, line.refused.is_some())
+            }
+            None => {
+                self.report_stranger(name.as_ref(), from, to, label);
+                false
+            }
+        };
+        if let (Some(call), false, None) = (call, passed, &line.refused) {
+            self.refused.insert((name, call), ends.0);
+        }
+        Ok(())
+    }
+
+    fn answers_refused(&mut self, name: &Option<Arc<str>>, call: CallId, sender: RoleId) -> bool {
+        let caller = self.refused.remove(&(name.clone(), call));
+        let caller = caller.or_else(|| self.refused.remove(&(None, call)));
+        caller.is_some_and(|caller| caller != sender)
+    }
+
+    fn arrival(
+        &self,
+        id: MessageId,
+        message: &Message,
+        call: Option<CallId>,
+        line: &Line,
+    ) -> Arrival {
+        let absent = serde_json::Value::Object(serde_json::Map::new());
+        let payload = line.payload.as_ref().unwrap_or(&absent);
+        let (payload, wrong) = match json::read_fields(payload, &message.fields, Origin::Trace) {
+            Ok(values) => (values, None),
+            Err(error) => (Vec::new(), Some(error.to_string())),
+        };
+        let invalid = line.invalid.clone().or(wrong).map(Fault::Invalid);
+        let arrival = Arrival {
+            message: id,
+            payload,
+            call,
+            fault: line.unreadable.clone().map(Fault::Unreadable).or(invalid),
+            ..Arrival::default()
+        };
+        let digester = &self.digester;
+        let retry_key = (line.retry.as_ref()).map(|key| digester.of_bytes(key.0.as_bytes()));
+        (self.intake).admit(arrival, retry_key, |values| match &line.digest {
+            Some(digest) => digester.of_bytes(digest.as_bytes()),
+            None => digester.of_values(values),
+        })
+    }
+
+    /// Whether the message would have gone on. One that the recording proxy `refused` never did,
+    /// so it leaves no mark even if it passes now, as when its guard needs a withheld secret.
+    fn judge(
+        &mut self,
+        name: Option<Arc<str>>,
+        message: &Message,
+        arrival: Arrival,
+        refused: bool,
+    ) -> bool {
+        let call = arrival.call;
+        let own_key = name.clone().map(Key::Named);
+        let answered = call.and_then(|call| {
+            let own = own_key.clone().filter(|key| self.table.is_open(key, call));
+            let key = own.or_else(|| self.births.remove(&call))?;
+            self.table.is_open(&key, call).then_some((call, key))
+        });
+        if let Some((call, key)) = answered {
+            self.births.remove(&call);
+            if refused && self.would_pass(&key, &arrival) {
+                (self.table).end_call(&key, call, Ending::Failed(Failure::Indefinite));
+                return true;
+            }
+            // With no store, the table cannot fail.
+            let _ = self.table.reply(key, name, arrival);
+            return true;
+        }
+        match (&message.carriage, &own_key) {
+            // Its session ended while the call was open.
+            (Carriage::Reply { .. }, _) if self.recorded => return true,
+            (_, Some(key)) if !self.recorded => self.assume_success(key),
+            _ => {}
+        }
+        let Ok((key, verdict)) = self.table.request(name, arrival) else {
+            return false;
+        };
+        let passed = !matches!(verdict, Verdict::Refused(_) | Verdict::OverLimit(_));
+        if let (Some(key), Some(call), true) = (key, call, passed) {
+            if refused {
+                (self.table).end_call(&key, call, Ending::Failed(Failure::Definite));
+            } else if let Carriage::Request {
+                key_in_reply: true, ..
+            } = message.carriage
+            {
+                self.births.insert(call, key);
+            }
+        }
+        passed
+    }
+
+    fn would_pass(&self, key: &Key, arrival: &Arrival) -> bool {
+        self.table.session(key).cloned().is_some_and(|mut session| {
+            let event = Event::Message(arrival.clone());
+            let outcome = session.step(&self.ir.monitor, event, self.table.now());
+            outcome.verdict == Verdict::Pass
+        })
+    }
+
+    /// A trace need not say that a call succeeded, so such calls must not add up to a limit.
+    fn assume_success(&mut self, key: &Key) {
+        while let Some(call) = self.table.session(key).and_then(Session::call_at_limit) {
+            self.table.end_call(key, call, Ending::Acknowledged);
+        }
+    }
+
+    /// Reports a message that the role's machine has nowhere.
+    fn report_stranger(&mut self, name: Option<&Arc<str>>, from: &str, to: &str, label: &str) {
+        let (monitor, at) = (&self.ir.monitor, self.table.now());
+        let session = name.and_then(|name| self.table.session(&Key::Named(name.clone())));
+        let expected = match session {
+            Some(session) if session.phase(monitor, at) == Phase::Unchecked => return,
+            Some(session) => session.expected(monitor),
+            None => Session::start(monitor, at).expected(monitor),
+        };
+        let subject = Subject {
+            monitor,
+            session: name,
+            at,
+        };
+        let record = subject.stranger(from, to, label, &expected);
+        self.table.effects.records.push(record);
+    }
+}
+
+impl fmt::Display for ReplayError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ReplayError::Read(error) => write!(f, "cannot read the trace: {error}"),
+            ReplayError::Write(error) => write!(f, "cannot write the records: {error}"),
+            ReplayError::Line(number, cause) => write!(f, "line {number}: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for ReplayError {}
