@@ -1,6 +1,7 @@
 //! Turns protocol text into the session IR and into generated files.
 
 pub mod diagnostic;
+pub mod expr;
 pub mod generate;
 pub mod graph;
 pub mod plugin;
