@@ -11,6 +11,7 @@ pub const MANIFEST: &str = include_str!("../Cargo.toml");
 #[macro_use]
 mod log;
 
+pub mod codecs;
 pub mod records;
 pub mod sessions;
 pub mod trace;

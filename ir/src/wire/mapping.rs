@@ -67,6 +67,8 @@ pub enum Shape<Step> {
     Scalar(Type),
     /// A string, a number or a boolean, as a string. So `17` and `"17"` are one key.
     Text,
+    /// A [`Type::Dynamic`] value, and the names that the mapping looks up inside it.
+    Dynamic(Vec<String>),
     List(Box<Shape<Step>>),
     /// The type of the keys, and the shape of the values.
     Map(Type, Box<Shape<Step>>),

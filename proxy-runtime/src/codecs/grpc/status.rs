@@ -1,0 +1,57 @@
+//! How a gRPC call ends.
+
+use http::{HeaderMap, HeaderValue, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::sessions::Failure;
+
+pub const OK: u16 = 0;
+const INVALID_ARGUMENT: u16 = 3;
+const NOT_FOUND: u16 = 5;
+const ALREADY_EXISTS: u16 = 6;
+const PERMISSION_DENIED: u16 = 7;
+const FAILED_PRECONDITION: u16 = 9;
+const OUT_OF_RANGE: u16 = 11;
+const UNIMPLEMENTED: u16 = 12;
+const UNAUTHENTICATED: u16 = 16;
+
+/// Clients commonly refuse more than 8 KiB of trailers, and would then show no reason at all.
+const MAX_MESSAGE: usize = 2048;
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+/// The call's status, unless it has none or several.
+pub fn code(trailers: &HeaderMap) -> Option<u16> {
+    let mut values = trailers.get_all("grpc-status").iter();
+    let first = values.next()?;
+    let agreed = values.all(|other| other == first).then_some(first)?;
+    agreed.to_str().ok()?.parse().ok()
+}
+
+pub fn failure(code: u16) -> Failure {
+    match code {
+        INVALID_ARGUMENT | NOT_FOUND | ALREADY_EXISTS | PERMISSION_DENIED | FAILED_PRECONDITION
+        | OUT_OF_RANGE | UNIMPLEMENTED | UNAUTHENTICATED => Failure::Definite,
+        _ => Failure::Indefinite,
+    }
+}
+
+/// For a reply that has no status, as one from a plain HTTP proxy on the way.
+pub fn failure_without_code(status: StatusCode) -> Failure {
+    crate::codecs::http_failure(status).unwrap_or(Failure::Indefinite)
+}
+
+/// Text as the value of `grpc-message`, cut at a character if it is long.
+pub fn encode_status_message(text: &str) -> HeaderValue {
+    let mut encoded = String::new();
+    for character in text.trim().chars() {
+        if encoded.len() >= MAX_MESSAGE {
+            encoded.push_str("...");
+            break;
+        }
+        encoded.extend(utf8_percent_encode(
+            character.encode_utf8(&mut [0; 4]),
+            ESCAPED,
+        ));
+    }
+    HeaderValue::try_from(encoded).unwrap_or(HeaderValue::from_static(""))
+}

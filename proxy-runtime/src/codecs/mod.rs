@@ -1,0 +1,165 @@
+//! Turns the bytes of a call into the messages of a protocol. Nothing here touches a socket.
+
+mod compression;
+mod document;
+mod exchange;
+pub mod grpc;
+mod http;
+mod lines;
+mod paths;
+mod protobuf;
+mod seen;
+
+use std::sync::Arc;
+
+use ::http::{HeaderMap, HeaderName, StatusCode};
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+use sessc_ir::wire::{Endpoint, Format};
+
+pub use grpc::{Frame, Frames, GrpcCall};
+pub use http::HttpCall;
+pub use lines::{LineCall, LinesCodec};
+
+use crate::sessions::{Failure, Fault, Sighting};
+use exchange::{Bound, Candidates};
+
+/// The most that a body which a mapping reads may hold, compressed or not.
+pub const DEFAULT_MAX_BODY: usize = 16 << 20;
+
+/// The header by which a proxy marks its own errors, with a [`Side`] as its value.
+pub const REFUSED: HeaderName = HeaderName::from_static("sessc-refused");
+
+/// The bindings of all calls to one callee.
+#[derive(Clone)]
+pub struct Codecs(Arc<Tables>);
+
+struct Tables {
+    formats: Vec<Format>,
+    exchanges: Vec<Bound>,
+    max_body: usize,
+}
+
+/// Where a call arrived. No two connections have the same number, even across a restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub connection: u128,
+    pub stream: u64,
+}
+
+/// A body as it was sent.
+#[derive(Clone, Copy, Debug)]
+pub enum Body<'a> {
+    /// No mapping reads it.
+    Unread,
+    Whole(&'a [u8]),
+    TooLarge,
+}
+
+/// What became of a call.
+#[derive(Debug)]
+pub enum Outcome {
+    Reply(Sighting),
+    /// It succeeded, with a reply that has no label.
+    Acknowledged,
+    Failed(Failure),
+}
+
+/// The half of a call that a proxy refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Request,
+    Reply,
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Side::Request => "request",
+            Side::Reply => "reply",
+        }
+    }
+}
+
+impl Codecs {
+    pub fn new(ir: &Ir, callee: RoleId, max_body: usize) -> Codecs {
+        let mut tables = Tables {
+            formats: Vec::new(),
+            exchanges: Vec::new(),
+            max_body,
+        };
+        for wire in &ir.wires {
+            let own = wire.exchanges.iter().filter(|e| e.callee == callee);
+            let own: Vec<Bound> = own.map(|e| Bound::new(e, tables.formats.len())).collect();
+            if !own.is_empty() {
+                tables.formats.push(wire.format.clone());
+                tables.exchanges.extend(own);
+            }
+        }
+        Codecs(Arc::new(tables))
+    }
+
+    pub fn has_grpc(&self) -> bool {
+        self.0.formats.contains(&Format::Grpc)
+    }
+
+    pub fn has_http(&self) -> bool {
+        (self.0.formats.iter()).any(|format| matches!(format, Format::Http(_)))
+    }
+
+    pub fn has_lines(&self) -> bool {
+        (self.0.formats.iter()).any(|format| matches!(format, Format::Lines(_)))
+    }
+
+    /// Whether requests are signed over their Host, which must then be left alone.
+    pub fn signs_host(&self) -> bool {
+        (self.0.formats.iter())
+            .any(|format| matches!(format, Format::Http(http) if http.signs_host))
+    }
+
+    pub fn max_body(&self) -> usize {
+        self.0.max_body
+    }
+
+    fn bound(&self, index: usize) -> Option<&Bound> {
+        self.0.exchanges.get(index)
+    }
+
+    fn select(&self, fits: impl Fn(&Endpoint) -> bool) -> Candidates {
+        let all = self.0.exchanges.iter().enumerate();
+        all.filter_map(|(index, bound)| fits(&bound.exchange.endpoint).then_some(index))
+            .collect()
+    }
+}
+
+impl<'a> Body<'a> {
+    /// The bytes, if there are at most `room`. `limit` is the figure that the user knows.
+    fn within(self, room: usize, limit: usize) -> Result<&'a [u8], Fault> {
+        match self {
+            Body::Unread => Ok(&[]),
+            Body::Whole(bytes) if bytes.len() <= room => Ok(bytes),
+            _ => Err(Fault::Unreadable(format!(
+                "the body is larger than the limit of {limit} bytes"
+            ))),
+        }
+    }
+}
+
+/// What another proxy's refusal means here. It matches no label, so all proxies agree.
+fn refused_upstream(headers: &HeaderMap) -> Option<Failure> {
+    headers
+        .get(REFUSED)
+        .map(|side| match side == Side::Request.name() {
+            true => Failure::Definite,
+            false => Failure::Indefinite,
+        })
+}
+
+/// `None` for a success, which includes the redirects that do not ask to send the request again.
+fn http_failure(status: StatusCode) -> Option<Failure> {
+    match status.as_u16() {
+        307 | 308 | 400..500 => Some(Failure::Definite),
+        ..400 => None,
+        _ => Some(Failure::Indefinite),
+    }
+}

@@ -1,0 +1,17 @@
+//! The spellings of a path that some server takes for the same one.
+
+use percent_encoding::percent_decode_str;
+
+/// Decodes escapes, resolves dots, and drops empty segments and `;parameters`.
+pub fn normalise(path: &str) -> Vec<u8> {
+    let decoded: Vec<u8> = percent_decode_str(path).collect();
+    let mut segments = Vec::new();
+    for segment in decoded.split(|byte| matches!(byte, b'/' | b'\\')) {
+        match segment.split(|byte| *byte == b';').next() {
+            None | Some(b"" | b".") => {}
+            Some(b"..") => _ = segments.pop(),
+            Some(name) => segments.push(name),
+        }
+    }
+    [b"/".as_slice(), &segments.join(&b'/')].concat()
+}
