@@ -1,6 +1,11 @@
 //! Runs a session IR beside an unmodified program.
 
 #![deny(clippy::indexing_slicing)]
+// The wires share plumbing, and a proxy that is built for some of them leaves parts of it idle.
+#![cfg_attr(
+    not(all(feature = "grpc", feature = "http", feature = "lines")),
+    allow(unused)
+)]
 
 /// The files under this crate's `src/`.
 #[cfg(feature = "sources")]
@@ -12,6 +17,12 @@ pub const MANIFEST: &str = include_str!("../Cargo.toml");
 mod log;
 
 pub mod codecs;
+mod options;
 pub mod records;
+mod serve;
 pub mod sessions;
 pub mod trace;
+mod transports;
+
+pub use options::Options;
+pub use serve::{Proxy, StartError, serve};

@@ -31,7 +31,8 @@ pub enum Frame {
     Overflow(Bytes),
 }
 
-fn framed_length(bytes: &[u8]) -> Option<usize> {
+/// The length of the message that `bytes` begin with, its prefix included.
+pub fn framed_length(bytes: &[u8]) -> Option<usize> {
     let &[_, length @ ..] = bytes.first_chunk::<PREFIX>()?;
     Some((u32::from_be_bytes(length) as usize).saturating_add(PREFIX))
 }
@@ -79,6 +80,17 @@ impl Frames {
     pub fn rest(&mut self) -> Bytes {
         self.gather(usize::MAX);
         self.take_gathered()
+    }
+
+    /// How much memory the message that is arriving takes so far.
+    pub fn gathered(&self) -> usize {
+        self.gathered.len()
+    }
+
+    /// Treats the message that is arriving as past the limit.
+    pub fn give_up(&mut self) -> Option<Frame> {
+        self.overflow = framed_length(&self.gathered)? - self.gathered.len();
+        Some(Frame::TooLarge(self.take_gathered()))
     }
 
     fn gather(&mut self, total: usize) {

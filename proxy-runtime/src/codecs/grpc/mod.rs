@@ -8,7 +8,7 @@ use std::sync::Arc;
 use http::{HeaderMap, request, response};
 use sessc_ir::wire::{Endpoint, Mapping};
 
-pub use frames::{Frame, Frames};
+pub use frames::{Frame, Frames, framed_length};
 pub use status::encode_status_message;
 
 use super::exchange::{self, Bound, Candidates};

@@ -1,0 +1,255 @@
+//! What an operator can set, by flag, environment variable or TOML file, in that order of rank.
+
+mod file;
+mod routes;
+mod values;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sessc_ir::Ir;
+
+use crate::StartError;
+use crate::sessions::{Mode, Settings, StateLocation};
+pub(crate) use routes::RoutePlan;
+pub(crate) use values::{Address, UpstreamAddress};
+use values::{ModeChoice, RouteChoice};
+
+const MIB: usize = 1 << 20;
+
+/// The options of a proxy, the same for `sessc run` and for generated proxies.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(id = "proxy")]
+pub struct Options {
+    /// Read options from a TOML file; flags and the environment override it
+    #[arg(long, env = "SESSC_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Where calls to CALLEE arrive, and where they go on to; once for each callee
+    #[arg(
+        long,
+        env = "SESSC_ROUTE",
+        value_name = "CALLEE=LISTEN,UPSTREAM",
+        value_delimiter = ';'
+    )]
+    route: Vec<RouteChoice>,
+
+    /// Where calls arrive, if there is one callee; port 0 picks a free port
+    #[arg(long, env = "SESSC_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<Address>,
+
+    /// Where calls go on to, if there is one callee: HOST:PORT or https://HOST[:PORT]
+    #[arg(long, env = "SESSC_UPSTREAM", value_name = "ADDR")]
+    upstream: Option<UpstreamAddress>,
+
+    /// Verify https:// upstreams against these PEM certificates instead of the system's roots
+    #[arg(long, env = "SESSC_UPSTREAM_CA", value_name = "FILE")]
+    upstream_ca: Option<PathBuf>,
+
+    /// `enforce` refuses bad messages and `observe` only reports them; LABEL=MODE sets one label
+    /// [default: enforce]
+    #[arg(
+        long,
+        env = "SESSC_MODE",
+        value_name = "[LABEL=]MODE",
+        value_delimiter = ','
+    )]
+    mode: Vec<ModeChoice>,
+
+    /// Where sessions are kept: a folder, or `memory` [default: .sessc/<protocol>-<role>]
+    #[arg(long, env = "SESSC_STATE", value_name = "DIR|memory", value_parser = values::state)]
+    state: Option<PathBuf>,
+
+    /// Keep the key that protects stored secrets here, instead of in the store's folder
+    #[arg(long, env = "SESSC_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+
+    /// Append every message to a trace that `sessc replay` reads
+    #[arg(long, env = "SESSC_RECORD", value_name = "TRACE")]
+    record: Option<PathBuf>,
+
+    /// Put payload values into records, except secret ones
+    #[arg(
+        long,
+        env = "SESSC_RECORD_VALUES",
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = clap::builder::BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
+    record_values: Option<bool>,
+
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, env = "SESSC_ADMIN", value_name = "HOST:PORT")]
+    admin: Option<Address>,
+
+    /// Threads that relay traffic [default: 1]
+    #[arg(long, env = "SESSC_WORKERS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: Option<u16>,
+
+    /// Evict a session that has been idle this long with no deadline pending [default: 24h]
+    #[arg(long, env = "SESSC_IDLE", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    idle: Option<Duration>,
+
+    /// Keep an ended session this long, to catch use after the end [default: 1h]
+    #[arg(long, env = "SESSC_REMEMBER", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    remember: Option<Duration>,
+
+    /// Leave unknown sessions unchecked for this long after the start [default: 0s]
+    #[arg(long, env = "SESSC_ADOPT", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    adopt: Option<Duration>,
+
+    /// After SIGTERM or SIGINT, give open calls this long to finish [default: 20s]
+    #[arg(long, env = "SESSC_DRAIN", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    drain: Option<Duration>,
+
+    /// The most sessions kept at once [default: 1000000]
+    #[arg(long, env = "SESSC_MAX_SESSIONS", value_name = "N")]
+    max_sessions: Option<NonZeroUsize>,
+
+    /// The most client connections at once [default: 10000]
+    #[arg(long, env = "SESSC_MAX_CONNECTIONS", value_name = "N")]
+    max_connections: Option<NonZeroU32>,
+
+    /// The most calls at once on one HTTP/2 connection of a client [default: 10000]
+    #[arg(long, env = "SESSC_MAX_STREAMS", value_name = "N")]
+    max_streams: Option<NonZeroU32>,
+
+    /// The largest message that is read, before or after decompression [default: 64MiB]
+    #[arg(long, env = "SESSC_MAX_MESSAGE_SIZE", value_name = "SIZE", value_parser = values::size)]
+    max_message_size: Option<usize>,
+
+    /// The largest head of a request or a reply [default: 256KiB]
+    #[arg(long, env = "SESSC_MAX_HEADER_SIZE", value_name = "SIZE", value_parser = values::size)]
+    max_header_size: Option<usize>,
+
+    /// Memory for all the messages that are being read at once [default: 8 times the largest
+    /// message, and at least 512MiB]
+    #[arg(long, env = "SESSC_MAX_BUFFERED", value_name = "SIZE", value_parser = values::size)]
+    max_buffered: Option<usize>,
+}
+
+/// Options with every default filled in, checked against an IR.
+pub(crate) struct Plan {
+    pub routes: Vec<RoutePlan>,
+    pub upstream_ca: Option<PathBuf>,
+    pub admin: Option<Address>,
+    pub workers: u16,
+    pub drain: Duration,
+    pub limits: Limits,
+    pub sessions: Settings,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub connections: u32,
+    pub streams: u32,
+    pub message_size: usize,
+    pub header_size: usize,
+    pub buffered: usize,
+}
+
+impl Options {
+    pub(crate) fn plan(mut self, ir: &Ir) -> Result<Plan, StartError> {
+        if let Some(path) = self.config.take() {
+            self = self.over(file::read(&path)?);
+        }
+        Ok(Plan {
+            limits: self.limits()?,
+            sessions: self.sessions(ir),
+            routes: routes::plan(ir, self.route, self.listen, self.upstream)?,
+            upstream_ca: self.upstream_ca,
+            admin: self.admin,
+            workers: self.workers.unwrap_or(1),
+            drain: self.drain.unwrap_or(Duration::from_secs(20)),
+        })
+    }
+
+    /// These options, with `lower` filling the gaps. Routes and modes combine by name.
+    fn over(self, mut lower: Options) -> Options {
+        lower
+            .route
+            .retain(|low| self.route.iter().all(|high| high.callee != low.callee));
+        Options {
+            config: None,
+            route: [lower.route, self.route].concat(),
+            mode: [lower.mode, self.mode].concat(),
+            listen: self.listen.or(lower.listen),
+            upstream: self.upstream.or(lower.upstream),
+            upstream_ca: self.upstream_ca.or(lower.upstream_ca),
+            state: self.state.or(lower.state),
+            key_file: self.key_file.or(lower.key_file),
+            record: self.record.or(lower.record),
+            record_values: self.record_values.or(lower.record_values),
+            admin: self.admin.or(lower.admin),
+            workers: self.workers.or(lower.workers),
+            idle: self.idle.or(lower.idle),
+            remember: self.remember.or(lower.remember),
+            adopt: self.adopt.or(lower.adopt),
+            drain: self.drain.or(lower.drain),
+            max_sessions: self.max_sessions.or(lower.max_sessions),
+            max_connections: self.max_connections.or(lower.max_connections),
+            max_streams: self.max_streams.or(lower.max_streams),
+            max_message_size: self.max_message_size.or(lower.max_message_size),
+            max_header_size: self.max_header_size.or(lower.max_header_size),
+            max_buffered: self.max_buffered.or(lower.max_buffered),
+        }
+    }
+
+    fn limits(&self) -> Result<Limits, StartError> {
+        let message_size = self.max_message_size.unwrap_or(64 * MIB);
+        let roomy = message_size.saturating_mul(8).max(512 * MIB);
+        let buffered = self.max_buffered.unwrap_or(roomy);
+        if buffered < message_size {
+            return Err(StartError::new(
+                "--max-buffered is less than --max-message-size, so the largest message could never be read",
+            ));
+        }
+        Ok(Limits {
+            connections: self.max_connections.map_or(10_000, NonZeroU32::get),
+            streams: self.max_streams.map_or(10_000, NonZeroU32::get),
+            header_size: self.max_header_size.unwrap_or(256 << 10),
+            message_size,
+            buffered,
+        })
+    }
+
+    fn sessions(&self, ir: &Ir) -> Settings {
+        let monitor = &ir.monitor;
+        let role = monitor.role_name(monitor.role);
+        let mut mode = Mode::Enforce;
+        let mut label_modes: Vec<(String, Mode)> = Vec::new();
+        for choice in &self.mode {
+            match &choice.label {
+                Some(label) => label_modes.push((label.clone(), choice.mode)),
+                None => mode = choice.mode,
+            }
+        }
+        let state = match &self.state {
+            Some(path) if path.as_os_str() == values::MEMORY => StateLocation::Memory,
+            Some(path) => StateLocation::Directory(path.clone()),
+            None => StateLocation::Directory(
+                PathBuf::from(".sessc").join(format!("{}-{role}", ir.protocol)),
+            ),
+        };
+        let defaults = Settings::default();
+        Settings {
+            mode,
+            label_modes,
+            state,
+            idle: self.idle.unwrap_or(defaults.idle),
+            remember: self.remember.unwrap_or(defaults.remember),
+            adopt: self.adopt.unwrap_or_default(),
+            max_sessions: self
+                .max_sessions
+                .map_or(defaults.max_sessions, NonZeroUsize::get),
+            key_file: self.key_file.clone(),
+            record: self.record.clone(),
+            record_values: self.record_values.unwrap_or(false),
+        }
+    }
+}

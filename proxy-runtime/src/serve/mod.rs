@@ -1,0 +1,336 @@
+//! A proxy's life: starting up, accepting connections, draining.
+
+mod admin;
+mod worker;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use serde::Serialize;
+use serde_json::json;
+use sessc_ir::Ir;
+use sessc_ir::monitor::MessageId;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::Options;
+use crate::codecs::Codecs;
+use crate::options::{Address, Plan};
+use crate::records::Records;
+use crate::sessions::{Engine, Mode};
+use crate::transports::{self, Budget, Dialer, Event, Route};
+use worker::{Accepted, Worker};
+
+/// Why a proxy could not start, in one line.
+#[derive(Debug)]
+pub struct StartError(String);
+
+/// Runs a proxy until SIGTERM or SIGINT, with its records on standard output.
+pub fn serve(ir: Ir, options: Options) -> Result<(), StartError> {
+    let runtime = (tokio::runtime::Builder::new_current_thread().enable_all()).build()?;
+    runtime.block_on(async {
+        // Before `ready` is written, so that a signal right after it still drains.
+        let mut signals = Signals::new()?;
+        let proxy = Proxy::start(ir, options, Records::stdout()).await?;
+        let (stop, stopped) = oneshot::channel();
+        let (hurry, hurried) = oneshot::channel();
+        tokio::spawn(async move {
+            for step in [stop, hurry] {
+                signals.next().await;
+                let _ = step.send(());
+            }
+        });
+        proxy.run_until(stopped, hurried).await;
+        Ok(())
+    })
+}
+
+/// The record that says where a proxy listens.
+#[derive(Serialize)]
+struct Ready<'a> {
+    event: &'a str,
+    protocol: &'a str,
+    role: &'a str,
+    routes: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    admin: Option<SocketAddr>,
+}
+
+/// A proxy that is listening, for a program that embeds one and handles signals itself.
+pub struct Proxy {
+    engine: Engine,
+    addresses: Vec<(String, SocketAddr)>,
+    admin: Option<SocketAddr>,
+    acceptors: JoinSet<()>,
+    _admin_server: JoinSet<()>,
+    workers: Vec<Worker>,
+    /// Holds a permit for each connection that could still be accepted.
+    room: Arc<Semaphore>,
+    max_connections: u32,
+    draining: watch::Sender<bool>,
+    drain: Duration,
+}
+
+impl Proxy {
+    /// Opens the store and the listeners, and writes the `ready` record.
+    pub async fn start(ir: Ir, options: Options, records: Records) -> Result<Proxy, StartError> {
+        let Plan {
+            routes: planned,
+            upstream_ca,
+            admin,
+            workers,
+            drain,
+            limits,
+            sessions,
+        } = options.plan(&ir)?;
+        let ir = Arc::new(ir);
+
+        // What can be wrong with the options comes first, and leaves no store behind.
+        let mut listeners = Vec::new();
+        let mut parts = Vec::new();
+        for route in planned {
+            let codecs = Codecs::new(&ir, route.callee, limits.message_size);
+            let callee = ir.monitor.role_name(route.callee).to_owned();
+            transports::check_support(&callee, &codecs)?;
+            parts.push((
+                callee,
+                codecs,
+                Dialer::new(route.upstream, upstream_ca.as_deref())?,
+            ));
+            listeners.push(listen(&route.listen).await?);
+        }
+        let admin = match &admin {
+            Some(address) => Some(listen(address).await?),
+            None => None,
+        };
+        let engine = Engine::open(Arc::clone(&ir), sessions, records.clone())
+            .map_err(|cause| StartError::new(cause.to_string()))?;
+
+        let mut messages = (0..ir.monitor.messages.len() as u32).map(MessageId);
+        let enforces = messages.any(|message| engine.mode(message) == Mode::Enforce);
+        let budget = Budget::new(limits.buffered);
+        let routes = parts.into_iter().map(|(callee, codecs, dialer)| {
+            Arc::new(Route {
+                callee,
+                codecs,
+                dialer,
+                engine: engine.clone(),
+                enforces,
+                limits,
+                budget: Arc::clone(&budget),
+                counters: Default::default(),
+            })
+        });
+        let routes: Vec<Arc<Route>> = routes.collect();
+
+        let draining = watch::Sender::new(false);
+        let workers = (0..workers).map(|_| Worker::spawn(routes.clone(), draining.subscribe()));
+        let workers = workers.collect::<io::Result<Vec<_>>>()?;
+        let room = Arc::new(Semaphore::new(limits.connections as usize));
+        let mut addresses = Vec::new();
+        let mut acceptors = JoinSet::new();
+        for (index, (listener, route)) in listeners.into_iter().zip(&routes).enumerate() {
+            addresses.push((route.callee.clone(), listener.local_addr()?));
+            let inboxes = workers.iter().map(Worker::inbox).collect();
+            acceptors.spawn(hand_out(
+                listener,
+                index,
+                Arc::clone(route),
+                Arc::clone(&room),
+                inboxes,
+            ));
+        }
+        let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
+        let mut admin_server = JoinSet::new();
+        if let Some(listener) = admin {
+            admin_server.spawn(admin::serve(
+                listener,
+                admin::Subject {
+                    ir: Arc::clone(&ir),
+                    engine: engine.clone(),
+                    routes: routes.clone(),
+                    budget,
+                    draining: draining.subscribe(),
+                },
+            ));
+        }
+        let described = routes.iter().zip(&addresses).map(|(route, (callee, listen))| {
+            json!({"callee": callee, "listen": listen, "upstream": route.dialer.upstream.to_string()})
+        });
+        records.write(&Ready {
+            event: "ready",
+            protocol: &ir.protocol,
+            role: ir.monitor.role_name(ir.monitor.role),
+            routes: described.collect(),
+            admin: admin_address,
+        });
+        Ok(Proxy {
+            engine,
+            addresses,
+            admin: admin_address,
+            acceptors,
+            _admin_server: admin_server,
+            workers,
+            room,
+            max_connections: limits.connections,
+            draining,
+            drain,
+        })
+    }
+
+    /// Where calls to `callee` arrive.
+    pub fn address(&self, callee: &str) -> Option<SocketAddr> {
+        let route = self.addresses.iter().find(|(name, _)| name == callee);
+        route.map(|&(_, address)| address)
+    }
+
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.admin
+    }
+
+    /// Serves until `stop`. Open calls then have until `hurry`, or the end of `--drain`.
+    pub async fn run_until(mut self, stop: impl Future, hurry: impl Future) {
+        stop.await;
+        self.acceptors.shutdown().await;
+        self.draining.send_replace(true);
+        let finished = tokio::select! {
+            biased;
+            _ = self.room.acquire_many(self.max_connections) => true,
+            () = tokio::time::sleep(self.drain) => false,
+            _ = hurry => false,
+        };
+        if !finished {
+            let open = self.max_connections as usize - self.room.available_permits();
+            log!("stopping, and cutting the connections that are still open: {open}");
+        }
+        let (workers, engine) = (self.workers, self.engine);
+        // Calls that are cut fail as their workers stop, and the store must still hear of that.
+        let stopping = tokio::task::spawn_blocking(move || {
+            workers.into_iter().for_each(Worker::stop);
+            engine.shut_down();
+        });
+        let _ = stopping.await;
+    }
+}
+
+async fn listen(address: &Address) -> Result<TcpListener, StartError> {
+    let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
+    let listener = bound.and_then(|listener| {
+        // The default backlog of 128 would drop connections when many clients come at once.
+        socket2::SockRef::from(&listener).listen(4096)?;
+        Ok(listener)
+    });
+    listener.map_err(|cause| StartError::new(format!("cannot listen on {address}: {cause}")))
+}
+
+/// The next connection. Failures, such as too many open files, pass with time.
+async fn accept(listener: &TcpListener) -> TcpStream {
+    let mut logged = false;
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => return socket,
+            Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(cause) => {
+                if !std::mem::replace(&mut logged, true) {
+                    log!("cannot accept a connection: {cause}");
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+/// Gives a listener's connections to the workers in turn.
+async fn hand_out(
+    listener: TcpListener,
+    index: usize,
+    route: Arc<Route>,
+    room: Arc<Semaphore>,
+    inboxes: Vec<worker::Inbox>,
+) {
+    let mut full = false;
+    for inbox in inboxes.iter().cycle() {
+        let socket = accept(&listener).await;
+        let Ok(permit) = Arc::clone(&room).try_acquire_owned() else {
+            route.counters.count(Event::ConnectionLimit);
+            if !std::mem::replace(&mut full, true) {
+                log!("closing new connections: --max-connections is reached");
+            }
+            continue;
+        };
+        full = false;
+        route.counters.count(Event::Connection);
+        if let Ok(socket) = transports::tune(&socket).and_then(|()| socket.into_std()) {
+            let _ = inbox.send(Accepted {
+                route: index,
+                socket,
+                permit,
+            });
+        }
+    }
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Signals> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Signals([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Signals> {
+        tokio::signal::windows::ctrl_c().map(Signals)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
+impl StartError {
+    pub(crate) fn new(cause: impl Into<String>) -> StartError {
+        StartError(cause.into())
+    }
+
+    pub(crate) fn missing_feature(subject: &str, feature: &str) -> StartError {
+        StartError(format!(
+            "{subject} needs the Cargo feature `{feature}`, and this proxy was built without it"
+        ))
+    }
+}
+
+impl From<io::Error> for StartError {
+    fn from(cause: io::Error) -> StartError {
+        StartError(format!("cannot start: {cause}"))
+    }
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for StartError {}

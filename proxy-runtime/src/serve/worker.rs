@@ -1,0 +1,92 @@
+//! A thread that serves its share of the connections. Nothing of a call leaves its thread.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+
+use crate::transports::{Draining, Lane, Route};
+
+pub(super) struct Accepted {
+    /// A position in the proxy's routes.
+    pub route: usize,
+    pub socket: std::net::TcpStream,
+    pub permit: OwnedSemaphorePermit,
+}
+
+/// The permits bound it.
+pub(super) type Inbox = mpsc::UnboundedSender<Accepted>;
+
+pub(super) struct Worker {
+    inbox: Inbox,
+    thread: JoinHandle<()>,
+}
+
+impl Worker {
+    pub fn spawn(routes: Vec<Arc<Route>>, draining: Draining) -> io::Result<Worker> {
+        // Connections can name sessions, which outlive the process, so their numbers never repeat.
+        let mut first_connection = [0; 16];
+        getrandom::fill(&mut first_connection).map_err(|e| io::Error::other(e.to_string()))?;
+        let first_connection = u128::from_le_bytes(first_connection);
+
+        let (inbox, accepted) = mpsc::unbounded_channel();
+        let (report, started) = std::sync::mpsc::channel();
+        let thread = std::thread::Builder::new()
+            .name("worker".into())
+            .spawn(move || {
+                match Builder::new_current_thread()
+                    .enable_all()
+                    .build_local(LocalOptions::default())
+                {
+                    Ok(runtime) => {
+                        let _ = report.send(Ok(()));
+                        runtime.block_on(work(routes, accepted, first_connection, draining));
+                        // A name lookup cannot be cancelled, and is not worth waiting for.
+                        runtime.shutdown_background();
+                    }
+                    Err(cause) => drop(report.send(Err(cause))),
+                }
+            })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(Worker { inbox, thread })
+    }
+
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    /// Cuts the connections that are left. Every other [`Inbox`] must be gone.
+    pub fn stop(self) {
+        drop(self.inbox);
+        let _ = self.thread.join();
+    }
+}
+
+async fn work(
+    routes: Vec<Arc<Route>>,
+    mut accepted: mpsc::UnboundedReceiver<Accepted>,
+    mut connection: u128,
+    draining: Draining,
+) {
+    let lanes: Vec<Rc<Lane>> = routes.into_iter().map(Lane::new).map(Rc::new).collect();
+    while let Some(Accepted {
+        route,
+        socket,
+        permit,
+    }) = accepted.recv().await
+    {
+        let (Some(lane), Ok(socket)) = (lanes.get(route), TcpStream::from_std(socket)) else {
+            continue;
+        };
+        connection = connection.wrapping_add(1);
+        let serving = Rc::clone(lane).serve(socket, connection, draining.clone());
+        tokio::task::spawn_local(async move {
+            serving.await;
+            drop(permit);
+        });
+    }
+}

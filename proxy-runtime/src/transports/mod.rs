@@ -1,0 +1,110 @@
+//! Turns bytes into events for the session engine, and its verdicts back into bytes.
+
+mod budget;
+mod counters;
+mod dial;
+#[cfg(any(feature = "grpc", feature = "http"))]
+mod web;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+use crate::StartError;
+use crate::codecs::{Codecs, Outcome};
+use crate::options::Limits;
+use crate::sessions::{Call, Engine, Refusal};
+pub(crate) use budget::Budget;
+pub(crate) use counters::{Counters, Event};
+pub(crate) use dial::{Dialer, tune};
+
+/// Becomes true when the proxy begins to stop.
+pub(crate) type Draining = watch::Receiver<bool>;
+
+/// The way to one callee.
+pub(crate) struct Route {
+    pub callee: String,
+    pub codecs: Codecs,
+    pub dialer: Dialer,
+    pub engine: Engine,
+    /// Some label is enforced, so messages wait for their verdict. Otherwise copies are judged.
+    pub enforces: bool,
+    pub limits: Limits,
+    pub budget: Arc<Budget>,
+    pub counters: Counters,
+}
+
+/// One worker's side of a route.
+pub(crate) struct Lane {
+    route: Arc<Route>,
+    #[cfg(any(feature = "grpc", feature = "http"))]
+    pool: web::Pool,
+}
+
+impl Lane {
+    pub fn new(route: Arc<Route>) -> Lane {
+        Lane {
+            route,
+            #[cfg(any(feature = "grpc", feature = "http"))]
+            pool: Default::default(),
+        }
+    }
+
+    pub async fn serve(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
+        #[cfg(any(feature = "grpc", feature = "http"))]
+        web::serve(self, socket, connection, draining).await;
+    }
+}
+
+impl Route {
+    /// The refusal of a message that would take the proxy past its memory for messages.
+    fn no_room(&self) -> Refusal {
+        self.counters.count(Event::BufferLimit);
+        Refusal::Unavailable(format!(
+            "the proxy is at its limit of {} bytes of buffered messages (--max-buffered)",
+            self.limits.buffered
+        ))
+    }
+
+    /// The refusal of a request that never left, because there is no connection for it.
+    fn unreachable(&self, cause: &std::io::Error) -> Refusal {
+        self.counters.count(Event::UpstreamFailure);
+        Refusal::Unavailable(format!("cannot reach {}: {cause}", self.callee))
+    }
+}
+
+pub(crate) fn check_support(callee: &str, codecs: &Codecs) -> Result<(), StartError> {
+    let wires = [
+        ("grpc", codecs.has_grpc(), cfg!(feature = "grpc")),
+        ("http", codecs.has_http(), cfg!(feature = "http")),
+        ("lines", codecs.has_lines(), cfg!(feature = "lines")),
+    ];
+    if let Some((feature, ..)) = wires.iter().find(|&&(_, used, built)| used && !built) {
+        return Err(StartError::missing_feature(
+            &format!("the wire to {callee}"),
+            feature,
+        ));
+    }
+    if codecs.has_lines() && (codecs.has_grpc() || codecs.has_http()) {
+        return Err(StartError::new(format!(
+            "{callee} is called over `lines` and over another wire, which cannot share a port"
+        )));
+    }
+    Ok(())
+}
+
+/// Tells the engine what became of a call. Only a reply with a label can be refused.
+async fn settle(call: Call, outcome: Outcome) -> Result<(), Refusal> {
+    match outcome {
+        Outcome::Reply(reply) => return call.reply(reply).await,
+        Outcome::Acknowledged => call.acknowledge(),
+        Outcome::Failed(failure) => call.fail(failure),
+    }
+    Ok(())
+}
+
+async fn drain_begins(draining: &mut Draining) {
+    let _ = draining.wait_for(|&draining| draining).await;
+}

@@ -1,0 +1,325 @@
+//! gRPC calls that stream in either direction or both. Each message is judged on its own.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use h2::Reason;
+use http::{HeaderMap, Response, request, response};
+
+use super::Answer;
+use super::exchange::{Exchange, Halt};
+use super::refusals;
+use crate::codecs::{self, Frame, Frames, GrpcCall, Outcome, Side};
+use crate::sessions::{Call, Failure, Refusal, Sighting};
+use crate::transports::Event;
+use crate::transports::budget::Share;
+use crate::transports::web::body::{Body, Broken, Piece};
+use crate::transports::web::{Client, upstream};
+
+/// How many requests of a stream that has had no reply can still be undone if it is refused.
+const UNDOABLE: usize = 16;
+
+/// A message that no mapping reads is streamed once it is longer than this.
+const UNREAD_LIMIT: usize = 16 << 10;
+
+pub(super) async fn relay(
+    client: &Client,
+    call: GrpcCall,
+    head: request::Parts,
+    body: Body,
+) -> Answer {
+    let streams_requests = call.streams_requests();
+    let exchange = Exchange::new(client, call, &head);
+    let stream = Rc::new(Stream {
+        exchange: Rc::clone(&exchange),
+        open: RefCell::default(),
+        answered: Cell::new(false),
+        refused: Cell::new(None),
+    });
+    let relayed = async {
+        let body = if !streams_requests {
+            exchange.admit(&head, body).await?
+        } else if body.is_empty() {
+            body
+        } else {
+            Messages::of(&stream, Head::Request(head.clone()), body)
+        };
+        let sent = upstream::send(client, head, body).await;
+        let (head, body) = sent
+            .map_err(|why| {
+                stream.close_open(Some(why.failure()));
+                match stream.refused.take() {
+                    Some(refusal) => Halt::Refused(refusal, Side::Request),
+                    None => Halt::Unanswered(why),
+                }
+            })?
+            .into_parts();
+        if body.is_empty() {
+            (stream.end(&head, None).await)
+                .map_err(|refusal| Halt::Refused(refusal, Side::Reply))?;
+            return Ok(Response::from_parts(head, body));
+        }
+        let body = Messages::of(&stream, Head::Reply(head.clone()), body);
+        Ok(Response::from_parts(head, body))
+    };
+    relayed.await.or_else(|halt| exchange.halt(halt))
+}
+
+/// What the two directions share.
+struct Stream {
+    exchange: Rc<Exchange<GrpcCall>>,
+    /// Requests that the server has yet to show that it took.
+    open: RefCell<VecDeque<Call>>,
+    answered: Cell<bool>,
+    /// Why the requests were cut off, for the reply to tell the client.
+    refused: Cell<Option<Refusal>>,
+}
+
+impl Stream {
+    async fn request(&self, head: &request::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
+        let Some(sighting) = self.exchange.binding.borrow_mut().request(head, body) else {
+            return Ok(());
+        };
+        let call = self.exchange.route.engine.request(sighting).await?;
+        let mut open = self.open.borrow_mut();
+        open.push_back(call);
+        let kept = if self.answered.get() { 0 } else { UNDOABLE };
+        let taken = open.len().saturating_sub(kept);
+        open.drain(..taken).for_each(Call::acknowledge);
+        Ok(())
+    }
+
+    async fn reply(&self, head: &response::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
+        self.close_open(None);
+        let sighting = self
+            .exchange
+            .binding
+            .borrow_mut()
+            .streamed_reply(head, body);
+        match sighting {
+            Some(sighting) => self.one_way(sighting).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn end(
+        &self,
+        head: &response::Parts,
+        trailers: Option<&HeaderMap>,
+    ) -> Result<(), Refusal> {
+        let outcome =
+            (self.exchange.binding.borrow_mut()).reply(head, codecs::Body::Unread, trailers);
+        self.close_open(match outcome {
+            Outcome::Failed(failure) => Some(failure),
+            _ => None,
+        });
+        match outcome {
+            Outcome::Reply(sighting) => self.one_way(sighting).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn one_way(&self, sighting: Sighting) -> Result<(), Refusal> {
+        self.exchange
+            .route
+            .engine
+            .request(sighting)
+            .await
+            .map(Call::acknowledge)
+    }
+
+    /// Settles the open requests, as having happened unless there is a `failure`.
+    fn close_open(&self, failure: Option<Failure>) {
+        self.answered.set(true);
+        let open = self
+            .exchange
+            .call
+            .take()
+            .into_iter()
+            .chain(self.open.take());
+        match failure {
+            None => open.for_each(Call::acknowledge),
+            // Latest first, since each may stand on the one before it.
+            Some(failure) => open.rev().for_each(|call| call.fail(failure)),
+        }
+    }
+}
+
+enum Head {
+    Request(request::Parts),
+    Reply(response::Parts),
+}
+
+/// One direction of a stream.
+struct Messages {
+    stream: Rc<Stream>,
+    head: Head,
+    body: Body,
+    /// Whether a mapping reads these messages.
+    reads: bool,
+    frames: Frames,
+    share: Share,
+    /// Whether the latest message went on. The rest of an oversized one shares its fate.
+    passing: bool,
+    /// The body's trailers, if it has ended.
+    ending: Option<Option<HeaderMap>>,
+}
+
+impl Messages {
+    fn of(stream: &Rc<Stream>, head: Head, body: Body) -> Body {
+        let Exchange { route, binding, .. } = &*stream.exchange;
+        let reads = match head {
+            Head::Request(_) => binding.borrow().reads_request(),
+            Head::Reply(_) => binding.borrow().reads_reply(),
+        };
+        let messages = Messages {
+            stream: Rc::clone(stream),
+            head,
+            body,
+            reads,
+            frames: Frames::new(if reads {
+                route.limits.message_size
+            } else {
+                UNREAD_LIMIT
+            }),
+            share: route.budget.share(),
+            passing: true,
+            ending: None,
+        };
+        if route.enforces {
+            Body::made(messages, async |messages| messages.enforce().await)
+        } else {
+            Body::made(messages, async |messages| messages.observe().await)
+        }
+    }
+
+    /// The next message that passes.
+    async fn enforce(&mut self) -> Result<Piece, Broken> {
+        loop {
+            if let Some(frame) = self.next_frame() {
+                match self.judge(frame).await {
+                    Ok(Some(data)) => return Ok(Piece::Data(data)),
+                    Ok(None) => continue,
+                    Err(refusal) => return self.refuse(refusal).await,
+                }
+            }
+            if let Some(trailers) = self.ending.take() {
+                return match self.end(trailers.as_ref()).await {
+                    Ok(()) => Ok(Piece::End(trailers)),
+                    Err(refusal) => self.refuse(refusal).await,
+                };
+            }
+            if !self.share.resize(self.frames.gathered()) {
+                return self.refuse(self.stream.exchange.route.no_room()).await;
+            }
+            match self.body.next().await {
+                Ok(Piece::Data(data) | Piece::Last(data)) => self.frames.push(data),
+                Ok(Piece::End(trailers)) => self.ending = Some(trailers),
+                Err(broken) => return self.broken(broken),
+            }
+        }
+    }
+
+    /// The next piece as it came, once the messages that it completes have been judged.
+    async fn observe(&mut self) -> Result<Piece, Broken> {
+        let piece = self.body.next().await?;
+        if let Piece::Data(data) | Piece::Last(data) = &piece {
+            self.frames.push(data.clone());
+        }
+        self.ending = match &piece {
+            Piece::Data(_) => None,
+            Piece::Last(_) => Some(None),
+            Piece::End(trailers) => Some(trailers.clone()),
+        };
+        while let Some(frame) = self.next_frame() {
+            let _never_refused = self.judge(frame).await;
+        }
+        if !self.share.resize(self.frames.gathered())
+            && let Some(frame) = self.frames.give_up()
+        {
+            self.stream
+                .exchange
+                .route
+                .counters
+                .count(Event::BufferLimit);
+            let _never_refused = self.judge(frame).await;
+        }
+        if let Some(trailers) = self.ending.take() {
+            let _never_refused = self.end(trailers.as_ref()).await;
+        }
+        Ok(piece)
+    }
+
+    fn next_frame(&mut self) -> Option<Frame> {
+        self.frames.next_frame().or_else(|| {
+            // A message that is cut short by a failure is no fault of its own.
+            let succeeded = match (&self.head, self.ending.as_ref()?) {
+                (Head::Request(_), _) => true,
+                (Head::Reply(_), trailers) => trailers
+                    .as_ref()
+                    .and_then(|t| t.get("grpc-status"))
+                    .is_some_and(|code| code == "0"),
+            };
+            let cut_short = self.frames.rest();
+            (succeeded && !cut_short.is_empty()).then_some(Frame::Message(cut_short))
+        })
+    }
+
+    /// The frame's bytes, unless they are dropped. An error ends the call.
+    async fn judge(&mut self, frame: Frame) -> Result<Option<Bytes>, Refusal> {
+        let (data, whole) = match frame {
+            Frame::Message(data) => (data, true),
+            Frame::TooLarge(data) => (data, false),
+            Frame::Overflow(data) => return Ok(self.passing.then_some(data)),
+        };
+        let seen = match (self.reads, whole) {
+            (false, _) => codecs::Body::Unread,
+            (true, true) => codecs::Body::Whole(&data),
+            (true, false) => codecs::Body::TooLarge,
+        };
+        let verdict = match &self.head {
+            Head::Request(head) => self.stream.request(head, seen).await,
+            Head::Reply(head) => self.stream.reply(head, seen).await,
+        };
+        self.passing = verdict.is_ok();
+        match verdict {
+            Ok(()) => Ok(Some(data)),
+            // Ending the call would punish the other sessions on it.
+            Err(Refusal::Violation(_)) if self.stream.exchange.binding.borrow().is_shared() => {
+                Ok(None)
+            }
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    async fn end(&self, trailers: Option<&HeaderMap>) -> Result<(), Refusal> {
+        match &self.head {
+            Head::Request(_) => Ok(()),
+            Head::Reply(head) => self.stream.end(head, trailers).await,
+        }
+    }
+
+    async fn refuse(&self, refusal: Refusal) -> Result<Piece, Broken> {
+        if let Head::Reply(_) = self.head {
+            return Ok(self.last_word(&refusal, Side::Reply));
+        }
+        // A reset discards what the connection has queued, so let it write the good messages.
+        tokio::task::yield_now().await;
+        self.stream.refused.set(Some(refusal));
+        // Ending the requests in good order would have the server act on a part of them.
+        Err(Broken::Reset(Reason::CANCEL))
+    }
+
+    fn broken(&self, broken: Broken) -> Result<Piece, Broken> {
+        let refusal = self.stream.refused.take().ok_or(broken)?;
+        Ok(self.last_word(&refusal, Side::Request))
+    }
+
+    fn last_word(&self, refusal: &Refusal, side: Side) -> Piece {
+        self.stream.close_open(Some(Failure::Indefinite));
+        self.stream.exchange.route.counters.count(Event::Refusal);
+        Piece::End(Some(refusals::trailers(refusal, side)))
+    }
+}

@@ -1,0 +1,146 @@
+//! Every error that the proxy itself sends over gRPC or HTTP. A wire's own format for refusals is
+//! its codec's business.
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+
+use super::Answer;
+use crate::codecs::grpc::encode_status_message;
+use crate::codecs::{REFUSED, Side};
+use crate::sessions::Refusal;
+use crate::transports::web::body::{Body, Broken};
+use crate::transports::web::is_grpc;
+use crate::transports::web::upstream::Unanswered;
+use crate::transports::{Event, Route};
+
+const RESOURCE_EXHAUSTED: u16 = 8;
+const FAILED_PRECONDITION: u16 = 9;
+const INTERNAL: u16 = 13;
+const UNAVAILABLE: u16 = 14;
+
+/// The kind of error that a client understands. Others would take gRPC's 200 for a success.
+#[derive(Clone, Copy)]
+pub(super) enum Dialect {
+    Grpc,
+    Plain,
+}
+
+impl Dialect {
+    pub fn of(request: &HeaderMap) -> Dialect {
+        if is_grpc(request) {
+            Dialect::Grpc
+        } else {
+            Dialect::Plain
+        }
+    }
+
+    pub fn refuse(self, refusal: &Refusal, side: Side) -> Response<Body> {
+        match self {
+            Dialect::Grpc => trailers_only(trailers(refusal, side)),
+            Dialect::Plain => marked(plain(codes(refusal, side).1, &refusal.to_string()), side),
+        }
+    }
+}
+
+fn codes(refusal: &Refusal, side: Side) -> (u16, StatusCode) {
+    match (refusal, side) {
+        (Refusal::Violation(_), Side::Request) => (FAILED_PRECONDITION, StatusCode::CONFLICT),
+        (Refusal::Violation(_), Side::Reply) => (INTERNAL, StatusCode::BAD_GATEWAY),
+        (Refusal::Limit { .. }, _) => (RESOURCE_EXHAUSTED, StatusCode::SERVICE_UNAVAILABLE),
+        (Refusal::Unavailable(_), _) => (UNAVAILABLE, StatusCode::SERVICE_UNAVAILABLE),
+    }
+}
+
+/// The end of a gRPC call that is refused.
+pub(super) fn trailers(refusal: &Refusal, side: Side) -> HeaderMap {
+    let mut trailers = status(codes(refusal, side).0, &refusal.to_string());
+    trailers.insert(REFUSED, HeaderValue::from_static(side.name()));
+    trailers
+}
+
+/// The end of a gRPC call whose upstream hung up. It is no refusal: the server may have acted.
+pub(crate) fn lost_trailers(route: &Route) -> HeaderMap {
+    status(UNAVAILABLE, &lost(route))
+}
+
+/// For a request that is not relayed, whatever it is bound to.
+pub(crate) fn malformed(route: &Route, status: StatusCode, cause: &str) -> Response<Body> {
+    route.counters.count(Event::Refusal);
+    marked(plain(status, cause), Side::Request)
+}
+
+/// What a client gets when the upstream gave no reply. `refuse` words a refusal of the request.
+pub(super) fn unanswered(
+    route: &Route,
+    why: Unanswered,
+    dialect: Dialect,
+    refuse: impl FnOnce(&Refusal) -> Response<Body>,
+) -> Answer {
+    match why {
+        Unanswered::Unreachable(cause) => Ok(refuse(&route.unreachable(&cause))),
+        Unanswered::Reset(reason) => Err(Broken::Reset(reason)),
+        Unanswered::Abandoned(broken) => Err(broken),
+        // Clients know what to do when a connection that they reused is closed on them.
+        Unanswered::Stale => {
+            route.counters.count(Event::UpstreamFailure);
+            Err(Broken::Lost)
+        }
+        Unanswered::Lost => {
+            route.counters.count(Event::UpstreamFailure);
+            Ok(match dialect {
+                Dialect::Grpc => trailers_only(lost_trailers(route)),
+                Dialect::Plain => plain(StatusCode::BAD_GATEWAY, &lost(route)),
+            })
+        }
+    }
+}
+
+/// A response that is all at hand.
+pub(super) fn whole(response: Response<Vec<u8>>) -> Response<Body> {
+    let (mut head, body) = response.into_parts();
+    head.headers.insert(CONTENT_LENGTH, body.len().into());
+    Response::from_parts(head, Body::whole(body.into(), None))
+}
+
+fn lost(route: &Route) -> String {
+    format!(
+        "the connection to {} failed before the reply was complete",
+        route.callee
+    )
+}
+
+fn status(code: u16, message: &str) -> HeaderMap {
+    let mut trailers = HeaderMap::new();
+    trailers.insert("grpc-status", code.into());
+    trailers.insert("grpc-message", encode_status_message(message));
+    trailers
+}
+
+fn trailers_only(mut headers: HeaderMap) -> Response<Body> {
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    let mut response = Response::new(Body::empty());
+    *response.headers_mut() = headers;
+    response
+}
+
+fn plain(status: StatusCode, text: &str) -> Response<Body> {
+    let mut response = whole(Response::new(format!("{text}\n").into_bytes()));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    headers.insert(
+        "x-content-type-options",
+        HeaderValue::from_static("nosniff"),
+    );
+    response
+}
+
+fn marked(mut response: Response<Body>, side: Side) -> Response<Body> {
+    response
+        .headers_mut()
+        .insert(REFUSED, HeaderValue::from_static(side.name()));
+    response
+}
