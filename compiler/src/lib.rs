@@ -2,6 +2,7 @@
 
 pub mod diagnostic;
 pub mod expr;
+pub mod flow;
 pub mod generate;
 pub mod graph;
 pub mod plugin;

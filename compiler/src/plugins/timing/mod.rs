@@ -1,0 +1,64 @@
+//! Clocks and deadlines.
+
+mod bounds;
+mod clocks;
+pub mod codes;
+pub mod syntax;
+
+use self::codes::TOLERANCE_TWICE;
+use self::syntax::Tolerance;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
+use crate::source::Span;
+use crate::syntax::toolkit::{Input, Parsed};
+use crate::syntax::tree::Block;
+
+pub struct Timing;
+
+impl Plugin for Timing {
+    fn name(&self) -> &'static str {
+        "timing"
+    }
+
+    fn codes(&self) -> Vec<&'static Code> {
+        codes::CODES.to_vec()
+    }
+
+    fn keywords(&self) -> &'static [(Place, &'static str)] {
+        syntax::KEYWORDS
+    }
+
+    fn parse<'a>(
+        &self,
+        _: Place,
+        keyword: &'static str,
+        input: Input<'a>,
+        _: &dyn Fn(Input<'a>) -> Parsed<'a, Block>,
+    ) -> Parsed<'a, Syntax> {
+        syntax::parse(keyword, input)
+    }
+
+    fn lower(
+        &self,
+        protocol: &Analysis<'_>,
+        lowering: &mut Lowering,
+        report: &mut Vec<Diagnostic>,
+    ) {
+        let mut previous: Option<Span> = None;
+        for declaration in protocol.declarations {
+            let Some(Tolerance(tolerance)) = declaration.get() else {
+                continue;
+            };
+            let span = declaration.span;
+            if let Some(first) = previous
+                .replace(span)
+                .filter(|first| first.file == span.file)
+            {
+                let error = Diagnostic::new(TOLERANCE_TWICE, span, "`tolerance` is set twice");
+                report.push(error.related(first, "first here"));
+            }
+            lowering.tolerance = Some(*tolerance);
+        }
+        bounds::lower(protocol, lowering, report);
+    }
+}
