@@ -15,7 +15,7 @@ use std::sync::Arc;
 use ::http::{HeaderMap, HeaderName, StatusCode};
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
-use sessc_ir::wire::{Endpoint, Format};
+use sessc_ir::wire::{Endpoint, Format, Source};
 
 pub use grpc::{Frame, Frames, GrpcCall};
 pub use http::HttpCall;
@@ -72,6 +72,18 @@ pub enum Side {
     Reply,
 }
 
+impl Origin {
+    /// What a mapping reads as `connection`.
+    pub fn connection_name(self) -> String {
+        format!("{:x}", self.connection)
+    }
+
+    /// What a mapping reads as `stream`.
+    pub fn stream_name(self) -> String {
+        format!("{:x}.{}", self.connection, self.stream)
+    }
+}
+
 impl Side {
     pub fn name(self) -> &'static str {
         match self {
@@ -115,6 +127,12 @@ impl Codecs {
     pub fn signs_host(&self) -> bool {
         (self.0.formats.iter())
             .any(|format| matches!(format, Format::Http(http) if http.signs_host))
+    }
+
+    /// Whether some session key is made from this source.
+    pub fn keys_by(&self, source: &Source) -> bool {
+        let keys = self.0.exchanges.iter().flat_map(|b| &b.exchange.session);
+        (keys.flat_map(|key| &key.inputs)).any(|input| input.source == *source)
     }
 
     pub fn max_body(&self) -> usize {

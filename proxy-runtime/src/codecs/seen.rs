@@ -213,11 +213,8 @@ impl<'a> Seen<'a> {
                 let sent = sent.map_or(&[][..], |value| value.as_bytes());
                 text(&percent_decode(sent).decode_utf8_lossy())
             }
-            (Source::Connection, _) => text(&format!("{:x}", self.origin.connection)),
-            (Source::Stream, _) => text(&format!(
-                "{:x}.{}",
-                self.origin.connection, self.origin.stream
-            )),
+            (Source::Connection, _) => text(&self.origin.connection_name()),
+            (Source::Stream, _) => text(&self.origin.stream_name()),
             (Source::ViolationMessage, _) => text(self.violation_message),
             (Source::ViolationKind, _) => text(self.violation_kind),
         })

@@ -3,22 +3,30 @@
 mod budget;
 mod counters;
 mod dial;
+#[cfg(feature = "lines")]
+mod lines;
 #[cfg(any(feature = "grpc", feature = "http"))]
 mod web;
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
+use sessc_ir::wire::Source;
+use tokio::io::AsyncRead;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::StartError;
-use crate::codecs::{Codecs, Outcome};
+use crate::codecs::{Codecs, Origin, Outcome};
 use crate::options::Limits;
 use crate::sessions::{Call, Engine, Refusal};
 pub(crate) use budget::Budget;
 pub(crate) use counters::{Counters, Event};
 pub(crate) use dial::{Dialer, tune};
+
+/// How long a client that has had its last reply may go on sending.
+const LINGER: Duration = Duration::from_secs(30);
 
 /// Becomes true when the proxy begins to stop.
 pub(crate) type Draining = watch::Receiver<bool>;
@@ -53,12 +61,39 @@ impl Lane {
     }
 
     pub async fn serve(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
+        let origin = Origin {
+            connection,
+            stream: 0,
+        };
+        #[cfg(feature = "lines")]
+        if let Some(codec) = self.route.codecs.lines(origin) {
+            return Box::pin(lines::serve(&self.route, codec, origin, socket, draining)).await;
+        }
         #[cfg(any(feature = "grpc", feature = "http"))]
-        web::serve(self, socket, connection, draining).await;
+        web::serve(self, socket, origin, draining).await;
+    }
+}
+
+/// Ends, when it is dropped, a session that is named after a connection or a stream.
+struct Closing(Engine, Arc<str>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close(Arc::clone(&self.1));
     }
 }
 
 impl Route {
+    fn closes_with_connection(&self, origin: Origin) -> Option<Closing> {
+        (self.codecs.keys_by(&Source::Connection))
+            .then(|| Closing(self.engine.clone(), origin.connection_name().into()))
+    }
+
+    fn closes_with_stream(&self, origin: Origin) -> Option<Closing> {
+        (self.codecs.keys_by(&Source::Stream))
+            .then(|| Closing(self.engine.clone(), origin.stream_name().into()))
+    }
+
     /// The refusal of a message that would take the proxy past its memory for messages.
     fn no_room(&self) -> Refusal {
         self.counters.count(Event::BufferLimit);
@@ -103,6 +138,16 @@ async fn settle(call: Call, outcome: Outcome) -> Result<(), Refusal> {
         Outcome::Failed(failure) => call.fail(failure),
     }
     Ok(())
+}
+
+/// Waits for a client to close its side. Closing on unread bytes resets the connection, and a
+/// client that writes all it has before it reads would never see its refusal.
+async fn linger(mut client: impl AsyncRead + Unpin, draining: &mut Draining) {
+    let mut nowhere = tokio::io::sink();
+    tokio::select! {
+        _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut client, &mut nowhere)) => {}
+        () = drain_begins(draining) => {}
+    }
 }
 
 async fn drain_begins(draining: &mut Draining) {

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, EXPECT};
 
-use super::{Lane, Route};
+use super::{Closing, Lane, Route};
 use crate::codecs::Origin;
 pub(super) use downstream::serve;
 pub(super) use upstream::Pool;
@@ -31,6 +31,7 @@ struct Client {
     latest: Cell<Origin>,
     /// HTTP/1 ties state to a connection, so each client has its own to the upstream.
     http1: upstream::Http1,
+    _closing: Option<Closing>,
 }
 
 impl Client {

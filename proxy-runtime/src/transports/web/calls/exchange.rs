@@ -14,7 +14,7 @@ use crate::sessions::{Call, Refusal, Sighting};
 use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::upstream::Unanswered;
-use crate::transports::{Event, Route, settle};
+use crate::transports::{Closing, Event, Route, settle};
 
 /// A codec's view of one call.
 pub(super) trait Binding: 'static {
@@ -30,6 +30,7 @@ pub(super) struct Exchange<B> {
     dialect: Dialect,
     /// The request, from when the engine accepts it until its fate is known.
     pub call: Cell<Option<Call>>,
+    _closing: Option<Closing>,
 }
 
 /// Why a call ends before the upstream's reply reaches the client.
@@ -57,12 +58,14 @@ impl Halt {
 }
 
 impl<B: Binding> Exchange<B> {
+    /// For the latest call of `client`.
     pub fn new(client: &Client, binding: B, head: &request::Parts) -> Rc<Self> {
         Rc::new(Exchange {
             route: Arc::clone(&client.lane.route),
             binding: RefCell::new(binding),
             dialect: Dialect::of(&head.headers),
             call: Cell::new(None),
+            _closing: client.route().closes_with_stream(client.latest.get()),
         })
     }
 

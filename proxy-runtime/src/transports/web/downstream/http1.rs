@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use http::header::{CONNECTION, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
@@ -17,10 +16,7 @@ use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::calls::{self, refusals};
 use crate::transports::web::upstream::MAX_HEADERS;
-use crate::transports::{Draining, drain_begins};
-
-/// How long a client that has had its last reply may go on sending.
-const LINGER: Duration = Duration::from_secs(30);
+use crate::transports::{Draining, drain_begins, linger};
 
 /// The client's and the upstream's ends of a WebSocket.
 type Tunnel = Cell<Option<(OnUpgrade, OnUpgrade)>>;
@@ -54,16 +50,10 @@ pub(super) async fn serve(client: Rc<Client>, socket: Sniffed, mut draining: Dra
                 .await;
         }
     } else if let Some(socket) = socket {
-        // Closing on unread bytes resets the connection, and a client that writes its whole body
-        // before it reads would never see the refusal.
         drop(client);
-        let (mut reader, writer) = socket.into_inner();
+        let (reader, writer) = socket.into_inner();
         drop(writer);
-        let mut nowhere = tokio::io::sink();
-        tokio::select! {
-            _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut reader, &mut nowhere)) => {}
-            () = drain_begins(&mut draining) => {}
-        }
+        linger(reader, &mut draining).await;
     }
 }
 

@@ -24,7 +24,7 @@ type Sniffed = Join<Chain<Cursor<[u8; HTTP2.len()]>, OwnedReadHalf>, OwnedWriteH
 pub(crate) async fn serve(
     lane: Rc<Lane>,
     socket: TcpStream,
-    connection: u128,
+    origin: Origin,
     mut draining: Draining,
 ) {
     let (mut reader, writer) = socket.into_split();
@@ -36,11 +36,9 @@ pub(crate) async fn serve(
     }
     let socket = tokio::io::join(Cursor::new(start).chain(reader), writer);
     let client = Rc::new(Client {
+        _closing: lane.route.closes_with_connection(origin),
         lane,
-        latest: Cell::new(Origin {
-            connection,
-            stream: 0,
-        }),
+        latest: Cell::new(origin),
         http1: Default::default(),
     });
     // Boxed, so that a connection pays only for the version that it speaks.

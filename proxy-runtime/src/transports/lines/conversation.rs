@@ -1,0 +1,370 @@
+//! Follows one connection, turn by turn.
+//!
+//! A command is read only once the one before it has its reply. So a pipelined command is judged
+//! knowing how the earlier ones fared, and a refusal takes its turn among the replies.
+
+use std::io;
+use std::sync::Arc;
+
+use sessc_ir::wire::Next;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+
+use super::reader::{Line, Lines};
+use super::terminator::{Found, Terminator};
+use crate::codecs::{LineCall, LinesCodec, Outcome, Side};
+use crate::sessions::{Call, Failure, Fault, Refusal, Sighting};
+use crate::transports::{Event, Route, settle};
+
+pub(super) struct Peer<R, W> {
+    pub lines: Lines<R>,
+    pub writer: BufWriter<W>,
+}
+
+impl<R: AsyncRead + Unpin, W: AsyncWrite> Peer<R, W> {
+    pub fn new((reader, writer): (R, W), limit: usize) -> Self {
+        Peer {
+            lines: Lines::new(reader, limit),
+            writer: BufWriter::new(writer),
+        }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Ending {
+    /// Both connections are to be closed.
+    Closed,
+    /// Whatever else comes is to be copied.
+    Unread,
+}
+
+/// Leaves the conversation.
+enum Stop {
+    Ended(Ending),
+    Failed(io::Error),
+}
+
+const CLOSED: Stop = Stop::Ended(Ending::Closed);
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+/// What the server is due to answer.
+struct Awaited {
+    line: LineCall,
+    call: Option<Call>,
+}
+
+pub(super) struct Conversation<'a, CR, CW, SR, SW> {
+    route: &'a Route,
+    codec: LinesCodec,
+    client: &'a mut Peer<CR, CW>,
+    server: &'a mut Peer<SR, SW>,
+    /// The session of the latest message.
+    session: Option<Arc<str>>,
+    /// Whether the latest command ended in CRLF, as the lines of its body then must.
+    crlf: bool,
+}
+
+impl<'a, CR, CW, SR, SW> Conversation<'a, CR, CW, SR, SW>
+where
+    CR: AsyncRead + Unpin,
+    CW: AsyncWrite + Unpin,
+    SR: AsyncRead + Unpin,
+    SW: AsyncWrite + Unpin,
+{
+    pub fn new(
+        route: &'a Route,
+        codec: LinesCodec,
+        client: &'a mut Peer<CR, CW>,
+        server: &'a mut Peer<SR, SW>,
+    ) -> Self {
+        Conversation {
+            route,
+            codec,
+            client,
+            server,
+            session: None,
+            crlf: true,
+        }
+    }
+
+    pub async fn follow(&mut self) -> io::Result<Ending> {
+        let Err(stop) = self.turns().await;
+        match stop {
+            Stop::Ended(ending) => Ok(ending),
+            Stop::Failed(error) => Err(error),
+        }
+    }
+
+    pub fn give_up(&self, reason: &str) {
+        if let Some(session) = &self.session {
+            self.route.engine.give_up(Arc::clone(session), reason);
+        }
+    }
+
+    async fn turns(&mut self) -> Result<std::convert::Infallible, Stop> {
+        if let Some(greeting) = self.codec.greeting() {
+            self.greeting(&greeting).await?;
+        }
+        loop {
+            let mut awaited = self.command().await?;
+            while let Some(Awaited { line, call }) = awaited.take() {
+                match self.reply(&line, call).await? {
+                    None => {}
+                    Some(Next::BodyLine) => awaited = Some(self.body_line(&line).await?),
+                    Some(Next::BodyUntil(end)) => awaited = Some(self.body(&line, &end).await?),
+                    Some(Next::ReplyUntil(end)) => self.rest_of_reply(&end).await?,
+                    Some(Next::Unchecked) => {
+                        self.give_up("the rest of the connection cannot be read");
+                        return Err(Stop::Ended(Ending::Unread));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn greeting(&mut self, greeting: &LineCall) -> Result<(), Stop> {
+        let (earlier, last) = self.hold_reply().await?;
+        if let (Outcome::Reply(sighting), _) = greeting.reply(&last.bytes) {
+            match self.judge(sighting).await? {
+                Ok(call) => call.acknowledge(),
+                Err(refusal) => return self.refuse(&refusal, Side::Reply).await.and(Err(CLOSED)),
+            }
+        }
+        self.client.writer.write_all(&earlier).await?;
+        self.finish_reply_line(last, true).await
+    }
+
+    /// `None` if the command was refused.
+    async fn command(&mut self) -> Result<Option<Awaited>, Stop> {
+        let first = self.client_line().await?;
+        self.crlf = first.bytes.ends_with(b"\r\n");
+        let (line, sighting) = self.codec.command(&first.bytes, first.cut);
+        self.route.counters.count(match sighting {
+            Some(_) => Event::BoundCall,
+            None => Event::UnboundCall,
+        });
+        self.request(first, line, sighting).await
+    }
+
+    async fn body_line(&mut self, command: &LineCall) -> Result<Awaited, Stop> {
+        let first = self.client_line().await?;
+        let (line, mut sighting) = command.body(&first.bytes);
+        if let Some(sighting) = sighting.as_mut().filter(|_| first.cut) {
+            let cause = format!(
+                "the line is longer than the limit of {} bytes",
+                first.bytes.len()
+            );
+            sighting.fault = Some(Fault::Unreadable(cause));
+        }
+        // After a refusal, the server would take the client's next command for this line.
+        self.request(first, line, sighting).await?.ok_or(CLOSED)
+    }
+
+    async fn request(
+        &mut self,
+        mut part: Line,
+        line: LineCall,
+        sighting: Option<Sighting>,
+    ) -> Result<Option<Awaited>, Stop> {
+        let verdict = self.judge_if_bound(sighting).await?;
+        loop {
+            if verdict.is_ok() {
+                self.server.writer.write_all(&part.bytes).await?;
+            }
+            if !part.cut {
+                break;
+            }
+            part = self.client_line().await?;
+        }
+        match verdict {
+            Ok(call) => Ok(Some(Awaited { line, call })),
+            Err(refusal) => self.refuse(&refusal, Side::Request).await.map(|()| None),
+        }
+    }
+
+    /// A body is judged as it begins, and streamed. The server cannot be told to forget it, so a
+    /// refusal closes the connection before the body's end.
+    async fn body(&mut self, command: &LineCall, end: &str) -> Result<Awaited, Stop> {
+        let mut part = self.client_line().await?;
+        let (line, sighting) = command.body(b"");
+        let mut verdict = self.judge_if_bound(sighting.clone()).await?;
+        let mut terminator = Terminator::new(end, self.crlf);
+        loop {
+            let found = terminator.find(&part.bytes);
+            if found == Found::Perhaps
+                && let Ok(call) = verdict
+            {
+                verdict = Err(self.ambiguous_end(call, sighting.clone()).await?);
+            }
+            if verdict.is_ok() {
+                self.server.writer.write_all(&part.bytes).await?;
+            }
+            if found != Found::No {
+                break;
+            }
+            part = self.client_line().await?;
+        }
+        match verdict {
+            Ok(call) => Ok(Awaited { line, call }),
+            Err(refusal) => self.refuse(&refusal, Side::Request).await.and(Err(CLOSED)),
+        }
+    }
+
+    /// Servers disagree on whether such a line ends the body, and so on what follows it.
+    async fn ambiguous_end(
+        &mut self,
+        call: Option<Call>,
+        body: Option<Sighting>,
+    ) -> Result<Refusal, Stop> {
+        let cause = "the line that ends the body has a bare CR or LF beside it";
+        if !self.route.enforces {
+            self.give_up(cause);
+            return Err(Stop::Ended(Ending::Unread));
+        }
+        if let Some(call) = call {
+            call.fail(Failure::Definite);
+        }
+        let faulty = body.map(|body| Sighting {
+            fault: Some(Fault::Invalid(cause.into())),
+            ..body
+        });
+        let verdict = self.judge_if_bound(faulty).await?;
+        Ok(verdict
+            .err()
+            .unwrap_or_else(|| Refusal::Unavailable(cause.into())))
+    }
+
+    /// Relays a reply, and says what follows it.
+    async fn reply(&mut self, line: &LineCall, call: Option<Call>) -> Result<Option<Next>, Stop> {
+        let (earlier, last) = self.hold_reply().await?;
+        let (outcome, next) = line.reply(&last.bytes);
+        let verdict = match call {
+            Some(call) => settle(call, outcome).await,
+            None => Ok(()),
+        };
+        if verdict.is_ok() {
+            self.client.writer.write_all(&earlier).await?;
+        }
+        self.finish_reply_line(last, verdict.is_ok()).await?;
+        if let Err(refusal) = verdict {
+            self.refuse(&refusal, Side::Reply).await?;
+            // The server has switched, and the client has not heard.
+            if next.is_some() {
+                return Err(CLOSED);
+            }
+        }
+        Ok(next)
+    }
+
+    /// The last line of a reply, which decides its label, and those before it that are still held.
+    async fn hold_reply(&mut self) -> Result<(Vec<u8>, Line), Stop> {
+        let mut earlier = Vec::new();
+        let mut within_line = false;
+        loop {
+            let line = self.server_line().await?;
+            if !within_line && self.codec.ends_reply(&line.bytes) {
+                return Ok((earlier, line));
+            }
+            within_line = line.cut;
+            earlier.extend_from_slice(&line.bytes);
+            if earlier.len() > self.route.limits.header_size {
+                self.client
+                    .writer
+                    .write_all(&std::mem::take(&mut earlier))
+                    .await?;
+            }
+        }
+    }
+
+    async fn finish_reply_line(&mut self, mut part: Line, passes: bool) -> Result<(), Stop> {
+        loop {
+            if passes {
+                self.client.writer.write_all(&part.bytes).await?;
+            }
+            if !part.cut {
+                return Ok(());
+            }
+            part = self.server_line().await?;
+        }
+    }
+
+    async fn rest_of_reply(&mut self, end: &str) -> Result<(), Stop> {
+        let mut terminator = Terminator::new(end, false);
+        loop {
+            let line = self.server_line().await?;
+            self.client.writer.write_all(&line.bytes).await?;
+            if terminator.find(&line.bytes) == Found::Yes {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn judge_if_bound(
+        &mut self,
+        sighting: Option<Sighting>,
+    ) -> Result<Result<Option<Call>, Refusal>, Stop> {
+        match sighting {
+            Some(sighting) => Ok(self.judge(sighting).await?.map(Some)),
+            None => Ok(Ok(None)),
+        }
+    }
+
+    /// A message that is held is discarded if its client leaves.
+    async fn judge(&mut self, sighting: Sighting) -> Result<Result<Call, Refusal>, Stop> {
+        if sighting.session.is_some() {
+            self.session.clone_from(&sighting.session);
+        }
+        self.client.writer.flush().await?;
+        tokio::select! {
+            biased;
+            verdict = self.route.engine.request(sighting) => Ok(verdict),
+            _ = self.client.lines.exhausted() => Err(CLOSED),
+        }
+    }
+
+    async fn refuse(&mut self, refusal: &Refusal, side: Side) -> Result<(), Stop> {
+        self.route.counters.count(Event::Refusal);
+        Ok(self
+            .client
+            .writer
+            .write_all(&self.codec.refusal(refusal, side))
+            .await?)
+    }
+
+    /// The client's next line. What the server says meanwhile answers nothing, and just passes.
+    async fn client_line(&mut self) -> Result<Line, Stop> {
+        if let Some(line) = self.client.lines.buffered() {
+            return Ok(line);
+        }
+        self.server.writer.flush().await?;
+        loop {
+            self.client.writer.flush().await?;
+            let unasked = tokio::select! {
+                biased;
+                line = self.client.lines.next() => return line?.ok_or(Stop::Ended(Ending::Unread)),
+                line = self.server.lines.next() => line?.ok_or(CLOSED)?,
+            };
+            self.client.writer.write_all(&unasked.bytes).await?;
+        }
+    }
+
+    /// The server's next line. If the client closes its side meanwhile, the server sees that.
+    async fn server_line(&mut self) -> Result<Line, Stop> {
+        if let Some(line) = self.server.lines.buffered() {
+            return Ok(line);
+        }
+        self.server.writer.flush().await?;
+        self.client.writer.flush().await?;
+        tokio::select! {
+            biased;
+            line = self.server.lines.next() => return line?.ok_or(CLOSED),
+            closed = self.client.lines.exhausted() => closed?,
+        }
+        let _already_closed = self.server.writer.shutdown().await;
+        self.server.lines.next().await?.ok_or(CLOSED)
+    }
+}

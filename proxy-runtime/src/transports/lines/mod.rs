@@ -1,0 +1,132 @@
+//! Commands and replies as lines over TCP. Each client has its own connection to the upstream.
+
+mod conversation;
+mod reader;
+mod terminator;
+
+use std::cell::Cell;
+use std::io;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::net::TcpStream;
+
+use super::dial::Speech;
+use super::{Draining, Event, Route, linger};
+use crate::codecs::{LinesCodec, Origin};
+use conversation::{Conversation, Ending, Peer};
+
+/// How far one side may run ahead of an observer that is waiting for the other.
+const OBSERVER_BACKLOG: usize = 1 << 20;
+
+pub(super) async fn serve(
+    route: &Route,
+    codec: LinesCodec,
+    origin: Origin,
+    client: TcpStream,
+    mut draining: Draining,
+) {
+    // With no upstream the client's connection just closes, which every client takes as passing.
+    let Ok(server) = route.dialer.note(route.dialer.dial(Speech::Other).await) else {
+        return route.counters.count(Event::UpstreamFailure);
+    };
+    let ((mut reader, writer), server) = (client.into_split(), tokio::io::split(server));
+    let closing = route.closes_with_connection(origin);
+    if route.enforces {
+        let _ = enforce(route, codec, (&mut reader, writer), server).await;
+    } else {
+        observe(route, codec, (&mut reader, writer), server).await;
+    }
+    drop(closing);
+    linger(reader, &mut draining).await;
+}
+
+async fn enforce(
+    route: &Route,
+    codec: LinesCodec,
+    client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+) -> io::Result<()> {
+    let limit = route.limits.header_size;
+    let (mut client, mut server) = (Peer::new(client, limit), Peer::new(server, limit));
+    let ending = Conversation::new(route, codec, &mut client, &mut server)
+        .follow()
+        .await?;
+    client.writer.flush().await?;
+    if ending == Ending::Unread {
+        server.writer.flush().await?;
+        tokio::try_join!(
+            copy(
+                client.lines.into_rest(),
+                server.writer.into_inner(),
+                async |_| ()
+            ),
+            copy(
+                server.lines.into_rest(),
+                client.writer.into_inner(),
+                async |_| ()
+            ),
+        )?;
+    }
+    Ok(())
+}
+
+/// Bytes go on as they come, and the conversation is followed in copies of them.
+async fn observe(
+    route: &Route,
+    codec: LinesCodec,
+    client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+) {
+    let overrun = Cell::new(false);
+    let (commands, commands_seen) = tokio::io::duplex(OBSERVER_BACKLOG);
+    let (replies, replies_seen) = tokio::io::duplex(OBSERVER_BACKLOG);
+    let relay = async {
+        let _ = tokio::try_join!(
+            copy(client.0, server.1, tap(commands, &overrun)),
+            copy(server.0, client.1, tap(replies, &overrun)),
+        );
+    };
+    let follow = async {
+        let peer = |seen| Peer::new((seen, tokio::io::sink()), route.limits.header_size);
+        let (mut client, mut server) = (peer(commands_seen), peer(replies_seen));
+        let mut conversation = Conversation::new(route, codec, &mut client, &mut server);
+        tokio::select! {
+            biased;
+            // No waker is needed: whoever sets this runs in the same task, and then yields.
+            () = std::future::poll_fn(|_| match overrun.get() {
+                true => std::task::Poll::Ready(()),
+                false => std::task::Poll::Pending,
+            }) => conversation.give_up("one side ran too far ahead of the other to be followed"),
+            _ = conversation.follow() => {}
+        }
+    };
+    tokio::join!(relay, follow);
+}
+
+/// Feeds the observer without ever waiting for it.
+fn tap(mut pipe: DuplexStream, overrun: &Cell<bool>) -> impl AsyncFnMut(&[u8]) {
+    async move |data| {
+        tokio::select! {
+            biased;
+            _ = tokio::task::coop::unconstrained(pipe.write_all(data)) => {}
+            () = std::future::ready(()) => overrun.set(true),
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Copies one direction up to and including its end.
+async fn copy(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    mut tap: impl AsyncFnMut(&[u8]),
+) -> io::Result<()> {
+    let mut chunk = Vec::with_capacity(16 << 10);
+    while from.read_buf(&mut chunk).await? > 0 {
+        tap(&chunk).await;
+        to.write_all(&chunk).await?;
+        to.flush().await?;
+        chunk.clear();
+    }
+    to.shutdown().await
+}

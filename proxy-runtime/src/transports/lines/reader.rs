@@ -1,0 +1,90 @@
+//! Splits a stream into lines, however its bytes arrive.
+
+use std::io::{self, Cursor};
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+const READ_SIZE: usize = 4 << 10;
+
+/// A line with its ending, or a part of a line that is past the limit.
+pub(super) struct Line {
+    pub bytes: Bytes,
+    /// More of the same line follows.
+    pub cut: bool,
+}
+
+pub(super) struct Lines<R> {
+    source: R,
+    buffer: BytesMut,
+    /// How much of the buffer is known to hold no line feed.
+    searched: usize,
+    limit: usize,
+    ended: bool,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub fn new(source: R, limit: usize) -> Lines<R> {
+        Lines {
+            source,
+            buffer: BytesMut::new(),
+            searched: 0,
+            limit,
+            ended: false,
+        }
+    }
+
+    /// `None` at the end of the stream. Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> io::Result<Option<Line>> {
+        loop {
+            let line = self.buffered();
+            if line.is_some() || self.ended {
+                return Ok(line);
+            }
+            self.fill().await?;
+        }
+    }
+
+    /// The next line, if it has arrived.
+    pub fn buffered(&mut self) -> Option<Line> {
+        let window = self.buffer.len().min(self.limit);
+        let unsearched = self.buffer.get(self.searched..window)?;
+        let (length, cut) = match memchr::memchr(b'\n', unsearched) {
+            Some(at) => (self.searched + at + 1, false),
+            None if window == self.limit => (window, true),
+            // Some servers act on a last line that has no ending.
+            None if self.ended && window > 0 => (window, false),
+            None => {
+                self.searched = window;
+                return None;
+            }
+        };
+        self.searched = 0;
+        Some(Line {
+            bytes: self.buffer.split_to(length).freeze(),
+            cut,
+        })
+    }
+
+    /// Ready when the peer has closed its side and left nothing to read.
+    pub async fn exhausted(&mut self) -> io::Result<()> {
+        if self.buffer.is_empty() && !self.ended {
+            self.fill().await?;
+        }
+        if !self.buffer.is_empty() {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
+
+    /// All that was not yet taken as a line.
+    pub fn into_rest(self) -> impl AsyncRead + Unpin {
+        Cursor::new(self.buffer).chain(self.source)
+    }
+
+    async fn fill(&mut self) -> io::Result<()> {
+        self.buffer.reserve(READ_SIZE);
+        self.ended = self.source.read_buf(&mut self.buffer).await? == 0;
+        Ok(())
+    }
+}
