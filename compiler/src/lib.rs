@@ -1,15 +1,26 @@
 //! Turns protocol text into the session IR and into generated files.
 
+mod check;
+mod compiler;
 pub mod diagnostic;
 pub mod expr;
 pub mod flow;
 pub mod generate;
 pub mod graph;
+pub mod load;
+mod lower;
 pub mod plugin;
 pub mod plugins;
+pub mod project;
+mod protocol;
+mod resolve;
 pub mod source;
 pub mod syntax;
+pub mod views;
 pub mod wires;
+
+pub use compiler::{Checked, Compiler, UsageError};
+pub use protocol::Protocol;
 
 /// The version of nom that [`syntax::toolkit`] is built on, for plugins in other crates.
 pub use nom;

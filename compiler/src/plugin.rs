@@ -10,13 +10,14 @@
 //!   it, and the others are forgotten after their last use. So write freely.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use sessc_ir::monitor::{Assignment, Bound, Guard, RoleId, Slot, SlotId};
 use sessc_ir::types::Type;
 use sessc_ir::value::Nanos;
 
+use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::graph::{EdgeId, Graph, ScopeId};
 use crate::source::SourceMap;
@@ -53,6 +54,9 @@ pub trait Plugin: Send + Sync {
     /// Checks one protocol, and adds to `lowering` what its roles are to do at run time. It is
     /// called if any file of the compilation uses the plugin.
     fn lower(&self, protocol: &Analysis<'_>, lowering: &mut Lowering, report: &mut Vec<Diagnostic>);
+
+    /// Checks what needs the roles' machines. It is called if all else has passed.
+    fn verify(&self, _protocol: &Protocol, _report: &mut Vec<Diagnostic>) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +121,8 @@ pub struct Lowering {
     pub tolerance: Option<Nanos>,
     slots: Vec<Slot>,
     slot_keys: HashMap<String, SlotId>,
-    effects: HashMap<(EdgeId, RoleId), Effects>,
+    effects: BTreeMap<(RoleId, EdgeId), Effects>,
+    secrets: HashSet<(EdgeId, usize)>,
 }
 
 impl Lowering {
@@ -139,10 +144,26 @@ impl Lowering {
 
     /// The effects of `edge` for its sender or its receiver, to add to.
     pub fn at(&mut self, edge: EdgeId, role: RoleId) -> &mut Effects {
-        self.effects.entry((edge, role)).or_default()
+        self.effects.entry((role, edge)).or_default()
     }
 
     pub fn effects(&self, edge: EdgeId, role: RoleId) -> Option<&Effects> {
-        self.effects.get(&(edge, role))
+        self.effects.get(&(role, edge))
+    }
+
+    /// Keeps a field of `edge` out of records and traces, as if it were declared `secret`.
+    pub fn make_secret(&mut self, edge: EdgeId, field: usize) {
+        self.secrets.insert((edge, field));
+    }
+
+    pub(crate) fn is_secret(&self, edge: EdgeId, field: usize) -> bool {
+        self.secrets.contains(&(edge, field))
+    }
+
+    pub(crate) fn of_role(&self, role: RoleId) -> impl Iterator<Item = (EdgeId, &Effects)> {
+        let own = self
+            .effects
+            .range((role, EdgeId(0))..=(role, EdgeId(u32::MAX)));
+        own.map(|((_, edge), effects)| (*edge, effects))
     }
 }

@@ -1,13 +1,49 @@
 //! A protocol as a graph whose edges are messages. `do` is inlined and `continue` is a back edge.
 
+mod build;
+mod determinise;
+mod flow;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sessc_ir::monitor::RoleId;
 use sessc_ir::types::{Field, Type};
 
+pub(crate) use self::build::build;
+use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::tree::{self, Extension, Name, RegionKind};
+
+crate::codes! {
+    UNREACHABLE = "E0201", "a statement can never run",
+"`continue` is a jump, so nothing runs after it, nor after a loop or a call that has no way out.
+Remove the statement, or give the loop a branch with no `continue`.";
+
+    EMPTY_LOOP = "E0202", "a loop has no message",
+"A `rec`, or a chain of `do` calls, comes back to its start without sending anything and has no
+way out. The roles could neither go on nor end.";
+
+    TOO_LARGE = "E0203", "a protocol or a machine is past a limit",
+"With its calls written out, a protocol has at most 500,000 steps. A role's machine has at most
+250,000 states, and building it, like each search over it, has a fixed budget of work.
+
+A small protocol can get there if calls double at each level, or if a role must remember many
+earlier choices at once. Tell that role of each choice, or split the protocol.";
+
+    MISPLACED_REGION = "E0204", "roles cannot tell when a block begins",
+"Blocks that run beside others, such as `many` and `par`, begin when the protocol gets to them, so
+it must be clear when that is. Such a block cannot open a branch of a choice. Before a `par`, each
+role in it must know that it comes next, and must have had a message since the last such block.";
+}
+
+/// The most steps that a protocol may have, with its calls written out.
+const MAX_SIZE: usize = 500_000;
+
+fn too_large(graph: &Graph, when: &str) -> Diagnostic {
+    let message = format!("this protocol has more than {MAX_SIZE} steps {when}");
+    Diagnostic::new(TOO_LARGE, graph[Graph::BODY].span, message)
+}
 
 macro_rules! index {
     ($($name:ident in $table:ident: $item:ty),*) => {$(
@@ -66,6 +102,7 @@ pub struct Node {
     pub starts: Vec<RegionId>,
     /// The `choice at R` that this node stands for.
     pub choice: Option<Span>,
+    pub chooser: Option<RoleId>,
 }
 
 /// One occurrence of a message. A statement gives several edges if it has several receivers, is
@@ -77,7 +114,7 @@ pub struct Edge {
     pub letter: LetterId,
     /// A field with no name is called `_0`, `_1` and so on, after its position.
     pub fields: Arc<[Field]>,
-    /// The statement with its clauses. Absent for `disconnect`.
+    /// The statement with its clauses.
     pub syntax: Option<Arc<tree::Message>>,
     /// Which of the statement's receivers this edge goes to, from 0.
     pub receiver_index: usize,
@@ -120,7 +157,11 @@ pub struct Scope {
     pub types: BTreeMap<String, Type>,
 }
 
-/// A plugin's statement that sends nothing, or its brackets after `rec X` or `continue X`.
+/// The node of the mark for `disconnect A and B;`.
+#[derive(Clone, Copy, Debug)]
+pub struct Disconnect(pub RoleId, pub RoleId);
+
+/// A statement that sends nothing, or a plugin's brackets after `rec X` or `continue X`.
 #[derive(Clone, Debug)]
 pub struct Mark {
     pub extension: Extension,
@@ -141,6 +182,10 @@ impl Graph {
         (0..self.edges.len() as u32).map(EdgeId)
     }
 
+    pub fn letter_ids(&self) -> impl DoubleEndedIterator<Item = LetterId> + Clone + use<> {
+        (0..self.letters.len() as u32).map(LetterId)
+    }
+
     pub fn region_ids(&self) -> impl DoubleEndedIterator<Item = RegionId> + use<> {
         (0..self.regions.len() as u32).map(RegionId)
     }
@@ -157,9 +202,33 @@ impl Graph {
         &self[self[edge].letter]
     }
 
+    fn add_edge(&mut self, edge: Edge) {
+        let id = EdgeId(self.edges.len() as u32);
+        self.nodes[edge.source.index()].edges.push(id);
+        self.edges.push(edge);
+    }
+
+    /// The role that sends next at `node`.
+    pub fn sender(&self, node: NodeId) -> Option<RoleId> {
+        self[node].edges.first().map(|edge| self.letter(*edge).from)
+    }
+
+    /// The role that sends the first message of `region`.
+    pub fn starter(&self, region: RegionId) -> Option<RoleId> {
+        self.sender(self[region].entry)
+    }
+
+    /// `region` and those around it, out to the body.
+    pub fn enclosing(&self, region: RegionId) -> impl Iterator<Item = RegionId> {
+        let parent = |inner: &RegionId| (*inner != Graph::BODY).then(|| self[*inner].parent);
+        std::iter::successors(Some(region), parent)
+    }
+
     /// The edges of a shortest path to `node` from the start of the protocol.
     pub fn path_to(&self, node: NodeId) -> Vec<EdgeId> {
-        let start = self[Graph::BODY].entry;
+        let mut around = self.enclosing(self[node].region);
+        let unattached = around.find(|region| self[*region].kind == Some(RegionKind::Anytime));
+        let start = self[unattached.unwrap_or(Graph::BODY)].entry;
         let mut reached_by = vec![None; self.nodes.len()];
         let mut queue = std::collections::VecDeque::from([start]);
         while let Some(from) = queue.pop_front().filter(|from| *from != node) {
@@ -181,11 +250,26 @@ impl Graph {
         path
     }
 
-    /// An edge as a step of a run: "A sends `hello` to B".
+    /// An edge as a step of a run: "A sends `hello()` to B".
     pub fn describe(&self, edge: EdgeId) -> String {
         let Letter { from, to, label } = self.letter(edge);
         let (from, to) = (self.role_name(*from), self.role_name(*to));
         format!("{from} sends `{label}()` to {to}")
+    }
+}
+
+impl Letter {
+    pub fn involves(&self, role: RoleId) -> bool {
+        self.from == role || self.to == role
+    }
+
+    /// The end that is not `role`.
+    pub fn peer(&self, role: RoleId) -> RoleId {
+        if self.from == role {
+            self.to
+        } else {
+            self.from
+        }
     }
 }
 

@@ -36,7 +36,7 @@ pub(super) fn message<'a>(grammar: &Grammar<'_>, input: Input<'a>) -> Parsed<'a,
                 let text = if kind == MessageKind::Wrap {
                     "wrap"
                 } else {
-                    ""
+                    "connect"
                 }
                 .to_owned();
                 let label = Name { text, span }.into();

@@ -1,0 +1,357 @@
+//! The library's entry points, which run the passes in order.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use sessc_ir::monitor::RoleId;
+use sessc_ir::{FORMAT_VERSION, Ir};
+
+use crate::diagnostic::{Code, Diagnostic, closest, list};
+use crate::graph::ScopeId;
+use crate::load::{self, Files, Loaded};
+use crate::lower::Payloads;
+use crate::plugin::{Analysis, Lowering, Plugin};
+use crate::resolve::{DefinitionId, Names};
+use crate::source::{FileId, SourceLoader, SourceMap};
+use crate::syntax::tree::{self, Extension, ItemKind, TypeExpression};
+use crate::wires::Wiring;
+use crate::{Protocol, check, expr, graph, lower, plugins, resolve, syntax, wires};
+
+pub struct Compiler {
+    plugins: Vec<Box<dyn Plugin>>,
+    import_paths: Vec<PathBuf>,
+}
+
+/// What checking a file found.
+#[derive(Debug)]
+pub struct Checked {
+    /// In the order of their places.
+    pub diagnostics: Vec<Diagnostic>,
+    pub sources: SourceMap,
+    /// The file that was checked, and then those that it imports.
+    pub files: Vec<tree::File>,
+    /// The protocols that passed.
+    pub protocols: Vec<Protocol>,
+    wiring: Wiring,
+}
+
+/// A fault in what was asked, not in a protocol.
+#[derive(Debug)]
+pub enum UsageError {
+    Unreadable(PathBuf, io::Error),
+    NoSuchProtocol {
+        name: String,
+        known: Vec<String>,
+    },
+    NoSuchRole {
+        name: String,
+        known: Vec<String>,
+    },
+    /// No protocol was named, and the file has these instead of exactly one.
+    NoSoleProtocol(Vec<String>),
+}
+
+impl Default for Compiler {
+    fn default() -> Self {
+        Compiler::new()
+    }
+}
+
+impl Compiler {
+    /// A compiler with the stock plugins.
+    pub fn new() -> Self {
+        Compiler {
+            plugins: plugins::stock(),
+            import_paths: Vec::new(),
+        }
+    }
+
+    pub fn with_plugin(mut self, plugin: impl Plugin + 'static) -> Self {
+        self.plugins.push(Box::new(plugin));
+        self
+    }
+
+    pub fn with_import_path(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.import_paths.push(folder.into());
+        self
+    }
+
+    /// Every code that this compiler can report, in the order of their numbers.
+    pub fn codes(&self) -> Vec<&'static Code> {
+        let passes = [
+            syntax::CODES,
+            load::CODES,
+            resolve::CODES,
+            graph::CODES,
+            lower::CODES,
+            check::CODES,
+            expr::codes::CODES,
+            wires::CODES,
+        ];
+        let mut codes = passes.concat();
+        codes.extend(self.plugins.iter().flat_map(|plugin| plugin.codes()));
+        codes.sort_by_key(|code| (code.id.get(1..), code.id));
+        codes.dedup();
+        codes
+    }
+
+    pub fn explain(&self, id: &str) -> Option<&'static Code> {
+        self.codes()
+            .into_iter()
+            .find(|code| code.id.eq_ignore_ascii_case(id))
+    }
+
+    /// Checks the protocol that is named, or else every one that is not `aux`. A file that has
+    /// wires and no protocol stands for the protocols of the files that it imports.
+    pub fn check(
+        &self,
+        path: &Path,
+        protocol: Option<&str>,
+        loader: &dyn SourceLoader,
+    ) -> Result<Checked, UsageError> {
+        let bytes =
+            (loader.read(path)).map_err(|cause| UsageError::Unreadable(path.to_owned(), cause))?;
+        let mut files = Files {
+            sources: SourceMap::default(),
+            loader,
+            import_paths: &self.import_paths,
+        };
+        let mut report = Vec::new();
+        let loaded = load::load(path, &bytes, &mut files, &self.plugins, &mut report);
+        let declarations: Vec<_> = loaded.files.iter().flat_map(wiring_of).collect();
+        let wiring = Wiring::load(&declarations, &mut files, &mut report);
+        let names = Names::resolve(&loaded, &wiring, &mut report);
+
+        let roots = match roots(&loaded, &names, protocol) {
+            // The protocol may be in the text that could not be read.
+            Err(_) if !loaded.gaps.is_empty() => Vec::new(),
+            roots => roots?,
+        };
+        let passes = Passes {
+            compiler: self,
+            loaded: &loaded,
+            names: &names,
+            sources: &files.sources,
+        };
+        let protocols: Vec<_> = roots
+            .into_iter()
+            .filter_map(|root| passes.run(root, &mut report))
+            .collect();
+        if !report.iter().any(Diagnostic::is_error) {
+            wiring.check(&protocols, &loaded.files, &mut report);
+        }
+
+        // What several protocols call, or one calls in several ways, is checked each time.
+        let mut seen = HashSet::new();
+        report.retain(|found| {
+            seen.insert((found.code.id, found.primary.span, found.message.clone()))
+        });
+        report.sort_by_key(|found| (found.primary.span.file, found.primary.span.start));
+        Ok(Checked {
+            diagnostics: report,
+            sources: files.sources,
+            files: loaded.files,
+            protocols,
+            wiring,
+        })
+    }
+}
+
+fn wiring_of(file: &tree::File) -> impl Iterator<Item = &wires::Declaration> {
+    file.items.iter().filter_map(|item| match &item.kind {
+        ItemKind::Wiring(declaration) => Some(declaration),
+        _ => None,
+    })
+}
+
+fn roots(
+    loaded: &Loaded,
+    names: &Names<'_>,
+    wanted: Option<&str>,
+) -> Result<Vec<DefinitionId>, UsageError> {
+    let root = &loaded.files[0];
+    let homes: HashSet<FileId> =
+        match root.protocols().next().is_none() && wiring_of(root).next().is_some() {
+            true => loaded
+                .imports
+                .iter()
+                .filter(|(name, _)| name.file == root.id)
+                .map(|(_, file)| *file)
+                .collect(),
+            false => HashSet::from([root.id]),
+        };
+    let all = names.definitions.iter().enumerate();
+    let offered = all
+        .filter(|(_, definition)| homes.contains(&definition.file))
+        .map(|(id, definition)| (id, definition.syntax));
+    let Some(wanted) = wanted else {
+        return Ok(offered
+            .filter(|(_, protocol)| !protocol.is_aux)
+            .map(|(id, _)| id)
+            .collect());
+    };
+    match offered
+        .clone()
+        .find(|(_, protocol)| protocol.name.text == wanted)
+    {
+        Some((id, _)) => Ok(vec![id]),
+        None => Err(UsageError::NoSuchProtocol {
+            name: wanted.to_owned(),
+            known: offered
+                .map(|(_, protocol)| protocol.name.text.clone())
+                .collect(),
+        }),
+    }
+}
+
+/// The passes that each protocol goes through.
+struct Passes<'a> {
+    compiler: &'a Compiler,
+    loaded: &'a Loaded,
+    names: &'a Names<'a>,
+    sources: &'a SourceMap,
+}
+
+impl Passes<'_> {
+    fn run(&self, root: DefinitionId, report: &mut Vec<Diagnostic>) -> Option<Protocol> {
+        let definition = &self.names.definitions[root];
+        definition.is_sound.then_some(())?;
+        let graph = graph::build(self.names, root)
+            .map_err(|errors| report.extend(errors))
+            .ok()?;
+        let before = report.len();
+        let is_clean = |report: &[Diagnostic]| !report[before..].iter().any(Diagnostic::is_error);
+
+        let resolve_type = |ty: &TypeExpression, scope: ScopeId| {
+            self.names
+                .resolve_type(ty, ty.span.file, &graph[scope].types)
+        };
+        let declarations = self.declarations(definition.file);
+        let analysis = Analysis {
+            graph: &graph,
+            sources: self.sources,
+            declarations: &declarations,
+            resolve_type: &resolve_type,
+        };
+        let mut lowering = Lowering::default();
+        self.plugins()
+            .for_each(|plugin| plugin.lower(&analysis, &mut lowering, report));
+        report.extend(check::connections(&graph, definition.syntax.is_explicit));
+        let machines = check::implementable(&graph, definition.syntax.is_explicit, report)?;
+        is_clean(report).then_some(())?;
+
+        let payloads = Payloads::merge(&graph, &lowering, self.sources);
+        report.extend(payloads.warnings(&graph));
+        let protocol = Protocol {
+            name: definition.syntax.name.clone(),
+            graph,
+            lowering,
+            machines,
+            payloads,
+        };
+        report.extend(
+            protocol
+                .roles()
+                .flat_map(|(role, _)| check::merged_sends(&protocol, role)),
+        );
+        is_clean(report).then_some(())?;
+        self.plugins()
+            .for_each(|plugin| plugin.verify(&protocol, report));
+        is_clean(report).then_some(protocol)
+    }
+
+    fn plugins(&self) -> impl Iterator<Item = &dyn Plugin> {
+        let all = self.compiler.plugins.iter().zip(&self.loaded.plugins);
+        all.filter(|(_, is_used)| **is_used)
+            .map(|(plugin, _)| &**plugin)
+    }
+
+    fn declarations(&self, home: FileId) -> Vec<Extension> {
+        let files = [home.0 as usize]
+            .into_iter()
+            .chain((home.0 != 0).then_some(0));
+        let items = files.flat_map(|file| &self.loaded.files[file].items);
+        let extensions = items.filter_map(|item| match &item.kind {
+            ItemKind::Extension(extension) => Some(extension.clone()),
+            _ => None,
+        });
+        extensions.collect()
+    }
+}
+
+impl Checked {
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    /// The protocol that was named, or the only one. Ask [`Checked::has_errors`] first.
+    pub fn protocol(&self) -> Result<&Protocol, UsageError> {
+        match &self.protocols[..] {
+            [only] => Ok(only),
+            all => Err(UsageError::NoSoleProtocol(
+                all.iter()
+                    .map(|protocol| protocol.name.text.clone())
+                    .collect(),
+            )),
+        }
+    }
+
+    /// Everything that a proxy for `role` needs.
+    pub fn ir(&self, protocol: &Protocol, role: RoleId) -> Result<Ir, Vec<Diagnostic>> {
+        let mut monitor = protocol.monitor(role, &self.sources)?;
+        let wires = self.wiring.lower(protocol, &mut monitor)?;
+        Ok(Ir {
+            format: FORMAT_VERSION,
+            protocol: protocol.name.text.clone(),
+            monitor,
+            wires,
+        })
+    }
+}
+
+impl fmt::Display for UsageError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, name, known) = match self {
+            UsageError::Unreadable(path, cause) => {
+                return write!(f, "cannot read {}: {cause}", path.display());
+            }
+            UsageError::NoSoleProtocol(names) if names.is_empty() => {
+                return write!(
+                    f,
+                    "the file has no protocol that is not `aux`; name one with --protocol"
+                );
+            }
+            UsageError::NoSoleProtocol(names) => {
+                return write!(
+                    f,
+                    "the file has several protocols; pick {} with --protocol",
+                    quoted(names)
+                );
+            }
+            UsageError::NoSuchProtocol { name, known } => ("protocol", name, known),
+            UsageError::NoSuchRole { name, known } => ("role", name, known),
+        };
+        write!(f, "there is no {what} `{name}`")?;
+        match closest(name, known) {
+            Some(close) => write!(f, "; did you mean `{close}`?"),
+            None if known.is_empty() => Ok(()),
+            None => write!(f, "; pick {}", quoted(known)),
+        }
+    }
+}
+
+fn quoted(names: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let more = (names.len() > SHOWN).then(|| format!("one of {} more", names.len() - SHOWN));
+    list(
+        names
+            .iter()
+            .take(SHOWN)
+            .map(|name| format!("`{name}`"))
+            .chain(more),
+        "or",
+    )
+}
+
+impl std::error::Error for UsageError {}
