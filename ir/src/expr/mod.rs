@@ -179,6 +179,11 @@ impl Expr {
         each_operand!(self, descend);
     }
 
+    /// Calls `visit` on the expressions directly inside this one.
+    pub fn each_operand(&self, mut visit: impl FnMut(&Expr)) {
+        each_operand!(self, visit);
+    }
+
     /// Lets `change` replace every expression inside this one, and then this one.
     pub fn rewrite(&mut self, change: &mut impl FnMut(&mut Expr)) {
         let mut descend = |operand: &mut Expr| operand.rewrite(change);

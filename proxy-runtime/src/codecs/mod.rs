@@ -4,6 +4,7 @@ mod compression;
 mod document;
 mod exchange;
 pub mod grpc;
+#[cfg(feature = "http")]
 mod http;
 mod lines;
 mod paths;
@@ -18,6 +19,7 @@ use sessc_ir::monitor::RoleId;
 use sessc_ir::wire::{Endpoint, Format, Source};
 
 pub use grpc::{Frame, Frames, GrpcCall};
+#[cfg(feature = "http")]
 pub use http::HttpCall;
 pub use lines::{LineCall, LinesCodec};
 

@@ -3,6 +3,7 @@
 mod form;
 mod json;
 mod reader;
+#[cfg(feature = "http")]
 mod xml;
 
 use sessc_ir::value::Value;
@@ -33,10 +34,14 @@ pub enum Node {
     },
 }
 
-pub struct Document {
-    root: Node,
-    /// A body that is declared as a form and looks like JSON or XML, read as that form.
-    as_form: Option<Node>,
+pub enum Document {
+    Tree {
+        root: Node,
+        /// A body that is declared as a form and looks like JSON or XML, read as that form.
+        as_form: Option<Node>,
+    },
+    /// In no format that has fields.
+    Text(Node),
 }
 
 impl Document {
@@ -46,7 +51,10 @@ impl Document {
             (content_type.trim_ascii().get(..prefix.len()))
                 .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
         };
-        let is_form = content_type.is_empty() || declares("application/x-www-form-urlencoded");
+        let is_form = match content_type {
+            [] => bytes.contains(&b'=') && !bytes.contains(&0),
+            _ => declares("application/x-www-form-urlencoded"),
+        };
         let names_json = (content_type.windows(4)).any(|part| part.eq_ignore_ascii_case(b"json"));
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let text = text.trim_ascii_start();
@@ -56,29 +64,41 @@ impl Document {
             }
             None => return Ok(Document::new(Node::Object(Vec::new()))),
             Some(b'{' | b'[') => json::parse(text)?,
+            #[cfg(feature = "http")]
             Some(b'<') => xml::parse(text)?,
             Some(_) if names_json => json::parse(text)?,
             Some(_) if is_form => return Ok(Document::new(form::parse(bytes)?)),
-            Some(_) => Node::text(bytes.to_vec()),
+            Some(_) => return Ok(Document::Text(Node::text(bytes.to_vec()))),
         };
         let as_form = is_form.then(|| form::parse(bytes).ok()).flatten();
-        Ok(Document { root, as_form })
+        Ok(Document::Tree { root, as_form })
     }
 
     fn new(root: Node) -> Document {
         let as_form = None;
-        Document { root, as_form }
+        Document::Tree { root, as_form }
     }
 
     pub fn read(&self, read: &Read<String>, reader: &mut Reader) -> Result<Value, Fault> {
-        if let (Some(form), Some(first)) = (&self.as_form, read.path.get(..1))
+        let (root, as_form) = match self {
+            Document::Tree { root, as_form } => (root, as_form),
+            Document::Text(text) if read.path.is_empty() || read.shape == Shape::Presence => {
+                (text, &None)
+            }
+            Document::Text(_) => {
+                return Err(Fault::Unreadable(
+                    "the body is not JSON, XML or a form".into(),
+                ));
+            }
+        };
+        if let (Some(form), Some(first)) = (as_form, read.path.get(..1))
             && reader.follow(form, first, &Shape::Presence) != Value::Bool(false)
         {
             return Err(Fault::Invalid(
                 "is in a body that reads both as a form and as JSON or XML".into(),
             ));
         }
-        Ok(reader.follow(&self.root, &read.path, &read.shape))
+        Ok(reader.follow(root, &read.path, &read.shape))
     }
 }
 
