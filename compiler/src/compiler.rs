@@ -16,7 +16,7 @@ use crate::resolve::{DefinitionId, Names};
 use crate::source::{FileId, SourceLoader, SourceMap};
 use crate::syntax::tree::{self, Extension, ItemKind, TypeExpression};
 use crate::wires::Wiring;
-use crate::{Protocol, check, expr, graph, lower, plugins, resolve, syntax, wires};
+use crate::{Protocol, check, expr, format, graph, lower, plugins, resolve, syntax, wires};
 
 pub struct Compiler {
     plugins: Vec<Box<dyn Plugin>>,
@@ -88,6 +88,7 @@ impl Compiler {
             check::CODES,
             expr::codes::CODES,
             wires::CODES,
+            format::CODES,
         ];
         let mut codes = passes.concat();
         codes.extend(self.plugins.iter().flat_map(|plugin| plugin.codes()));
@@ -100,6 +101,19 @@ impl Compiler {
         self.codes()
             .into_iter()
             .find(|code| code.id.eq_ignore_ascii_case(id))
+    }
+
+    /// A file's content in the standard layout. It need only parse: names and imports are not
+    /// looked up. The file is added to `sources`, for the errors.
+    pub fn format(
+        &self,
+        path: &Path,
+        content: &[u8],
+        sources: &mut SourceMap,
+    ) -> Result<String, Vec<Diagnostic>> {
+        let file = load::decode(path, content, sources).map_err(|error| vec![error])?;
+        let mark = Some("\u{feff}").filter(|mark| content.starts_with(mark.as_bytes()));
+        Ok(mark.unwrap_or_default().to_owned() + &format::format(file, sources, &self.plugins)?)
     }
 
     /// Checks the protocol that is named, or else every one that is not `aux`. A file that has

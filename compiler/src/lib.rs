@@ -3,8 +3,11 @@
 mod check;
 mod compiler;
 pub mod diagnostic;
+pub mod diagram;
+pub mod doc;
 pub mod expr;
 pub mod flow;
+mod format;
 pub mod generate;
 pub mod graph;
 pub mod load;

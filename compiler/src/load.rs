@@ -152,32 +152,18 @@ impl Loading<'_, '_> {
     }
 
     fn add(&mut self, path: &Path, bytes: &[u8]) -> FileId {
-        let (text, fault) = match std::str::from_utf8(bytes) {
-            _ if bytes.len() > MAX_FILE_BYTES => ("", Some("the file is larger than 16 MiB")),
-            Ok(text) => (text, None),
-            Err(_) => {
-                let before = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-                (before, Some("the file is not UTF-8 from here on"))
-            }
-        };
-        let id = self.files.sources.add(path, text);
-        let text = &self.files.sources.file(id).text;
-        let file = match fault.or(text.trim().is_empty().then_some("the file is empty")) {
-            Some(fault) => {
-                let end = text.len() as u32;
-                let span = Span {
-                    file: id,
-                    start: end,
-                    end,
-                };
-                self.report.push(Diagnostic::new(UNREADABLE, span, fault));
+        let file = match decode(path, bytes, &mut self.files.sources) {
+            Ok(id) => self.parse(id, path),
+            Err(fault) => {
+                let id = fault.primary.span.file;
+                self.report.push(fault);
                 tree::File {
                     id,
                     ..tree::File::default()
                 }
             }
-            None => self.parse(id, path),
         };
+        let id = file.id;
         self.by_path.insert(path.to_owned(), id);
         self.loaded.files.push(file);
         id
@@ -199,4 +185,31 @@ impl Loading<'_, '_> {
         }
         file
     }
+}
+
+/// Adds as much of a file to `sources` as is text, and fails unless that is all of it.
+pub(crate) fn decode(
+    path: &Path,
+    bytes: &[u8],
+    sources: &mut SourceMap,
+) -> Result<FileId, Diagnostic> {
+    let (text, fault) = match std::str::from_utf8(bytes) {
+        _ if bytes.len() > MAX_FILE_BYTES => ("", Some("the file is larger than 16 MiB")),
+        Ok(text) => (text, None),
+        Err(_) => {
+            let before = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            (before, Some("the file is not UTF-8 from here on"))
+        }
+    };
+    let file = sources.add(path, text);
+    let text = &sources.file(file).text;
+    let Some(fault) = fault.or(text.trim().is_empty().then_some("the file is empty")) else {
+        return Ok(file);
+    };
+    let (start, end) = (text.len() as u32, text.len() as u32);
+    Err(Diagnostic::new(
+        UNREADABLE,
+        Span { file, start, end },
+        fault,
+    ))
 }

@@ -126,6 +126,12 @@ pub struct Lowering {
 }
 
 impl Lowering {
+    /// How much a proxy allows for the network when it times a peer's message.
+    pub fn tolerance(&self) -> Nanos {
+        let one_second = Nanos::new(Nanos::PER_SECOND).unwrap_or_default();
+        self.tolerance.unwrap_or(one_second)
+    }
+
     /// The slot for `key`, made on first use. Plugins share a slot by using one key.
     pub fn slot(&mut self, key: &str, make: impl FnOnce() -> Slot) -> SlotId {
         *self.slot_keys.entry(key.to_owned()).or_insert_with(|| {

@@ -23,6 +23,32 @@ pub fn markdown(text: &str) -> String {
     })
 }
 
+/// For HTML and XML, in text and in attributes. XML has no way to write a control character.
+pub fn markup(text: &str) -> String {
+    replace_each(text, |c| match c {
+        '<' | '>' | '&' | '"' | '\'' => Some(format!("&#{};", u32::from(c))),
+        '\n' | '\t' => None,
+        _ if c.is_control() => Some(" ".to_owned()),
+        _ => None,
+    })
+}
+
+/// For the inside of a quoted Graphviz label, which also reads HTML's entities.
+pub fn dot_string(text: &str) -> String {
+    replace_each(text, |c| match c {
+        '"' | '\\' => Some(format!("\\{c}")),
+        '&' => Some("&amp;".to_owned()),
+        _ => None,
+    })
+}
+
+/// For the inside of a quoted Mermaid label, which also reads HTML, Markdown and directives.
+pub fn mermaid_string(text: &str) -> String {
+    replace_each(text, |c| {
+        ("\"#%&<>`*_|\\$:;{}".contains(c)).then(|| format!("#{};", u32::from(c)))
+    })
+}
+
 fn replace_each(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {
     let replaced = |c| replacement(c).unwrap_or_else(|| c.to_string());
     text.chars().map(replaced).collect()

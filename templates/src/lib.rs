@@ -44,6 +44,22 @@ pub mod proxy {
     }
 }
 
+/// Pictures of machines and protocols.
+pub mod diagram {
+    templates! {
+        DOT: "diagram/machine.dot.hbs", dot_string;
+        MERMAID: "diagram/machine.mmd.hbs", mermaid_string;
+        SVG: "diagram/picture.svg.hbs", markup;
+    }
+}
+
+/// The page of `sessc doc`.
+pub mod doc {
+    templates! {
+        PAGE: "doc/page.html.hbs", markup;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;

@@ -26,7 +26,7 @@ pub enum FileKind {
 
 /// A fault in sessc's own templates or runtime manifests. No protocol can cause one.
 #[derive(Debug)]
-pub struct GenerateError(Box<dyn std::error::Error + Send + Sync>);
+pub struct GenerateError(String);
 
 /// A file `<role in lower case>.json` for each IR.
 pub fn ir_files(irs: &[Ir]) -> Result<Vec<File>, GenerateError> {
@@ -47,11 +47,24 @@ impl File {
     }
 }
 
-impl<E: std::error::Error + Send + Sync + 'static> From<E> for GenerateError {
-    fn from(cause: E) -> Self {
-        GenerateError(Box::new(cause))
-    }
+macro_rules! caused_by {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for GenerateError {
+            fn from(cause: $cause) -> Self {
+                GenerateError(cause.to_string())
+            }
+        }
+    )*};
 }
+
+caused_by!(
+    sessc_templates::RenderError,
+    serde_json::Error,
+    toml::de::Error,
+    toml::ser::Error
+);
+
+impl std::error::Error for GenerateError {}
 
 impl fmt::Display for GenerateError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,8 +1,11 @@
 //! The `proxy` target: a Cargo workspace that builds with nothing of sessc but what it holds.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::json;
 use sessc_ir::Ir;
+use sessc_ir::wire::{Format, Wire};
 use sessc_templates::proxy as templates;
 use toml::{Table, Value};
 
@@ -55,6 +58,7 @@ pub fn proxy_project(irs: &[Ir], runtime: &Runtime) -> Result<Vec<File>, Generat
         "rust_version": env!("CARGO_PKG_RUST_VERSION"),
         "license": LICENSE,
         "proxies": proxies,
+        "wire_formats": wire_formats(irs),
     });
     for (path, template) in [
         ("Cargo.toml", templates::MANIFEST),
@@ -89,6 +93,16 @@ impl<'a> Proxy<'a> {
             routes,
         }
     }
+}
+
+/// The runtime has a feature for each.
+fn wire_formats(irs: &[Ir]) -> BTreeSet<&'static str> {
+    let name = |wire: &Wire| match wire.format {
+        Format::Grpc => "grpc",
+        Format::Http(_) => "http",
+        Format::Lines(_) => "lines",
+    };
+    irs.iter().flat_map(|ir| &ir.wires).map(name).collect()
 }
 
 fn runtime_crate(member: &Crate, runtime: &Runtime) -> Result<Vec<File>, GenerateError> {

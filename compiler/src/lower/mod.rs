@@ -8,7 +8,6 @@ mod messages;
 use std::collections::HashMap;
 
 use sessc_ir::monitor::{Edge, MessageId, Monitor, RoleId, SlotId, State};
-use sessc_ir::value::Nanos;
 
 pub(crate) use self::effects::RoleEffects;
 pub(crate) use self::messages::Payloads;
@@ -129,11 +128,7 @@ pub(crate) fn monitor(
             .collect(),
         initial: minimal.initial,
         anytime: minimal.anytime.clone(),
-        tolerance: protocol
-            .lowering
-            .tolerance
-            .or(Nanos::new(Nanos::PER_SECOND))
-            .unwrap_or_default(),
+        tolerance: protocol.lowering.tolerance(),
     })
 }
 

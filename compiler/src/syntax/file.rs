@@ -51,6 +51,7 @@ pub fn parse(
             id,
             items,
             comments,
+            tokens: context.tokens(),
         },
         grammar.enabled(),
     )

@@ -27,6 +27,8 @@ pub struct Context<'a> {
     text: &'a str,
     depth: Cell<usize>,
     comments: RefCell<BTreeSet<Span>>,
+    /// By offset, the length of the longest token that any parser has taken there.
+    token_lengths: Vec<Cell<u32>>,
     errors: RefCell<Vec<Diagnostic>>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Context<'a> {
             text,
             depth: Cell::new(0),
             comments: RefCell::default(),
+            token_lengths: vec![Cell::new(0); text.len()],
             errors: RefCell::default(),
         }
     }
@@ -48,6 +51,18 @@ impl<'a> Context<'a> {
     /// Records an error and lets parsing go on. Backtracking does not take it back.
     pub fn report(&self, diagnostic: Diagnostic) {
         self.errors.borrow_mut().push(diagnostic);
+    }
+
+    /// The tokens that were taken, in order.
+    pub fn tokens(&self) -> Vec<Span> {
+        let mut tokens: Vec<Span> = Vec::new();
+        for (start, length) in (0..).zip(&self.token_lengths) {
+            if length.get() > 0 && tokens.last().is_none_or(|last| last.end <= start) {
+                let (file, end) = (self.file, start + length.get());
+                tokens.push(Span { file, start, end });
+            }
+        }
+        tokens
     }
 
     /// The comments that were skipped and the errors that were recorded.
@@ -295,10 +310,12 @@ pub fn token<'a>(
     let text = *start.fragment();
     match text.get(..measure(text)) {
         None | Some("") => expected(input, what),
-        Some(taken) => Ok((
-            start.take_from(taken.len()),
-            (taken, span_of(start, 0..taken.len())),
-        )),
+        Some(taken) => {
+            let span = span_of(start, 0..taken.len());
+            let longest = &input.extra.token_lengths[start.location_offset()];
+            longest.set(longest.get().max(span.end - span.start));
+            Ok((start.take_from(taken.len()), (taken, span)))
+        }
     }
 }
 

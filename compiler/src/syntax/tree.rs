@@ -23,6 +23,7 @@ pub struct File {
     pub id: FileId,
     pub items: Vec<Item>,
     pub comments: Vec<Span>,
+    pub tokens: Vec<Span>,
 }
 
 #[derive(Clone, Debug)]

@@ -265,6 +265,12 @@ impl Monitor {
 }
 
 impl Edge {
+    /// Where each of its bounds and guards was written.
+    pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
+        let bounds = self.bounds.iter().map(|bound| &bound.clause);
+        bounds.chain(self.guards.iter().map(|guard| &guard.clause))
+    }
+
     /// Every expression that taking this edge evaluates.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let limits = self.bounds.iter().map(|bound| &bound.limit);
