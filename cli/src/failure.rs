@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use sessc_compiler::generate::GenerateError;
+use crate::console;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -18,10 +18,21 @@ impl Failure {
     pub(crate) fn io(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Failure {
         move |cause| Failure::Usage(format!("cannot {verb} {}: {cause}", path.display()))
     }
+
+    /// Prints what has not been said yet, and gives the exit code.
+    pub(crate) fn report(self) -> u8 {
+        match self {
+            Failure::Verdict => 1,
+            Failure::Usage(message) => {
+                console::log(format_args!("error: {message}"));
+                2
+            }
+        }
+    }
 }
 
-impl From<GenerateError> for Failure {
-    fn from(cause: GenerateError) -> Failure {
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(cause: E) -> Failure {
         Failure::Usage(cause.to_string())
     }
 }

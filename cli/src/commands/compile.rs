@@ -1,0 +1,104 @@
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use sessc_compiler::{Compiler, generate};
+use sessc_ir::Ir;
+
+use crate::cargo::{self, Profile};
+use crate::input::{Lookup, lower};
+use crate::{Failure, console, output};
+
+#[derive(Args)]
+pub struct Compile {
+    file: PathBuf,
+
+    /// The folder to write to; only files that sessc wrote there are replaced or removed
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+
+    /// Compile this role alone; repeat it for several
+    #[arg(long = "role", value_name = "ROLE")]
+    roles: Vec<String>,
+
+    #[arg(long, value_enum, default_value_t = Target::Proxy)]
+    target: Target,
+
+    /// Also build the proxies with Cargo, into DIR/bin
+    #[arg(long)]
+    build: bool,
+
+    /// Build without optimisation: quick to build, slow to run
+    #[arg(long, requires = "build")]
+    debug: bool,
+
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Target {
+    /// A Cargo workspace with a binary for each role
+    Proxy,
+    /// A JSON file for each role, for `sessc run` and `sessc replay`
+    Ir,
+}
+
+impl Compile {
+    pub fn run(self, compiler: Compiler) -> Result<(), Failure> {
+        if self.build && self.target != Target::Proxy {
+            return Err(Failure::Usage(
+                "--build goes with --target proxy".to_owned(),
+            ));
+        }
+        let irs = self.irs(compiler)?;
+        let files = match self.target {
+            Target::Proxy => {
+                irs.iter().for_each(warn_if_unwired);
+                generate::proxy_project(&irs, &cargo::runtime())?
+            }
+            Target::Ir => generate::ir_files(&irs)?,
+        };
+
+        let (folder, bin) = (&self.output, self.output.join("bin"));
+        if output::write(folder, &files)? {
+            // Binaries from before would go on enforcing the old protocol.
+            output::write(&bin, &[])?;
+            console::log(format_args!("Wrote {}", folder.display()));
+        } else {
+            console::log(format_args!("{} is up to date", folder.display()));
+        }
+        if self.build {
+            let profile = if self.debug {
+                Profile::Debug
+            } else {
+                Profile::Release
+            };
+            let binaries = cargo::build(folder, profile)?;
+            output::write(&bin, &binaries)?;
+            for binary in binaries {
+                console::log(format_args!("Built {}", bin.join(binary.path).display()));
+            }
+        }
+        Ok(())
+    }
+
+    fn irs(&self, compiler: Compiler) -> Result<Vec<Ir>, Failure> {
+        let checked = self.lookup.accept(&self.file, compiler)?;
+        let protocol = checked.protocol()?;
+        let named = self.roles.iter().map(|name| protocol.role(name));
+        let named = named.collect::<Result<Vec<_>, _>>()?;
+        (protocol.roles())
+            .filter(|(role, _)| named.is_empty() || named.contains(role))
+            .map(|(role, _)| lower(&checked, role))
+            .collect()
+    }
+}
+
+fn warn_if_unwired(ir: &Ir) {
+    if ir.callees().is_empty() {
+        let role = ir.monitor.role_name(ir.monitor.role);
+        console::log(format_args!(
+            "warning: no wire carries {role}'s messages, so its proxy cannot start: declare a `wire` and a `link`"
+        ));
+    }
+}

@@ -1,0 +1,60 @@
+//! A module for each command, with its arguments.
+
+mod check;
+mod compile;
+mod doc;
+mod explain;
+mod fmt;
+mod project;
+mod replay;
+mod run;
+
+use clap::Subcommand;
+use sessc_compiler::Compiler;
+
+use crate::Failure;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check that protocols can be implemented, and that their guards and wires fit
+    Check(check::Check),
+    /// Show what one role may send and receive
+    Project(project::Project),
+    /// Generate a proxy, or the IR, for each role
+    Compile(compile::Compile),
+    /// Run a role's proxy, with nothing to build
+    Run(Box<run::Run>),
+    /// Print the records that an enforcing proxy would for a trace
+    Replay(replay::Replay),
+    /// Lay protocol files out in the standard way
+    Fmt(fmt::Fmt),
+    /// Write one HTML page that shows a protocol
+    Doc(doc::Doc),
+    /// Say what a diagnostic's code means
+    Explain(explain::Explain),
+}
+
+impl Command {
+    /// Gives the exit code.
+    pub fn run(self, compiler: Compiler) -> u8 {
+        match self {
+            Command::Check(command) => command.run(compiler),
+            Command::Project(command) => exit_code(command.run(compiler)),
+            Command::Compile(command) => exit_code(command.run(compiler)),
+            Command::Run(command) => exit_code(command.run(compiler)),
+            Command::Replay(command) => exit_code(command.run(compiler)),
+            Command::Fmt(command) => command.run(&compiler),
+            Command::Doc(command) => exit_code(command.run(compiler)),
+            Command::Explain(command) => exit_code(command.run(&compiler)),
+        }
+    }
+}
+
+fn exit_code(outcome: Result<(), Failure>) -> u8 {
+    outcome.map_or_else(Failure::report, |()| 0)
+}
+
+/// Goes through every outcome, so that one bad file hides no other.
+fn worst_exit_code(outcomes: impl Iterator<Item = Result<(), Failure>>) -> u8 {
+    outcomes.map(exit_code).max().unwrap_or(0)
+}

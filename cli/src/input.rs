@@ -1,0 +1,106 @@
+//! The arguments that name a protocol and a role, and how they are read.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use clap::Args;
+use sessc_compiler::diagnostic::{Severity, list};
+use sessc_compiler::source::SourceLoader;
+use sessc_compiler::{Checked, Compiler};
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+
+use crate::{Failure, console};
+
+/// Lets the compiler read from disk.
+pub struct FileSystem;
+
+impl SourceLoader for FileSystem {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        fs::read(path)
+    }
+}
+
+#[derive(Args)]
+pub struct Lookup {
+    /// The protocol to take, `aux` or not, where a file has several
+    #[arg(long, value_name = "NAME")]
+    pub protocol: Option<String>,
+
+    /// Look for imported modules and .proto files here too
+    #[arg(short = 'I', long = "import-path", value_name = "DIR")]
+    import_paths: Vec<PathBuf>,
+}
+
+impl Lookup {
+    pub fn configure(&self, compiler: Compiler) -> Compiler {
+        (self.import_paths.iter()).fold(compiler, |compiler, path| compiler.with_import_path(path))
+    }
+
+    /// Shows the file's warnings, and fails on its errors.
+    pub fn accept(&self, file: &Path, compiler: Compiler) -> Result<Checked, Failure> {
+        let checked =
+            (self.configure(compiler)).check(file, self.protocol.as_deref(), &FileSystem)?;
+        let shown = (checked.diagnostics.iter()).filter(|found| found.severity() != Severity::Note);
+        console::show(shown, &checked.sources);
+        match checked.has_errors() {
+            true => Err(Failure::Verdict),
+            false => Ok(checked),
+        }
+    }
+}
+
+pub fn lower(checked: &Checked, role: RoleId) -> Result<Ir, Failure> {
+    let ir = checked.ir(checked.protocol()?, role);
+    ir.map_err(|errors| console::reject(&errors, &checked.sources))
+}
+
+/// One role's IR, from source or ready made.
+#[derive(Args)]
+pub struct RoleSource {
+    /// A protocol, or a .json file from `sessc compile --target ir`
+    file: PathBuf,
+
+    /// The role to stand beside; an IR file knows its own
+    #[arg(long)]
+    role: Option<String>,
+
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+impl RoleSource {
+    pub fn load(&self, compiler: Compiler) -> Result<Ir, Failure> {
+        if (self.file.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            return self.read_ir();
+        }
+        let checked = self.lookup.accept(&self.file, compiler)?;
+        lower(&checked, named_role(&checked, self.role.as_deref())?)
+    }
+
+    fn read_ir(&self) -> Result<Ir, Failure> {
+        let file = self.file.display();
+        let text = fs::read_to_string(&self.file).map_err(Failure::io("read", &self.file))?;
+        let ir =
+            Ir::from_json(&text).map_err(|cause| Failure::Usage(format!("{file}: {cause}")))?;
+        let role = ir.monitor.role_name(ir.monitor.role);
+        for (asked, found) in [(&self.role, role), (&self.lookup.protocol, &ir.protocol)] {
+            if let Some(asked) = asked.as_ref().filter(|asked| *asked != found) {
+                return Err(Failure::Usage(format!(
+                    "{file} is the IR of {found}, not of {asked}"
+                )));
+            }
+        }
+        Ok(ir)
+    }
+}
+
+/// Lists the roles if none is named.
+pub fn named_role(checked: &Checked, name: Option<&str>) -> Result<RoleId, Failure> {
+    let protocol = checked.protocol()?;
+    let Some(name) = name else {
+        let roles = list(protocol.roles().map(|(_, name)| name), "or");
+        return Err(Failure::Usage(format!("name a role with --role: {roles}")));
+    };
+    Ok(protocol.role(name)?)
+}
