@@ -7,7 +7,7 @@ use std::{fmt, io};
 use sessc_ir::monitor::RoleId;
 use sessc_ir::{FORMAT_VERSION, Ir};
 
-use crate::diagnostic::{Code, Diagnostic, closest, list};
+use crate::diagnostic::{Code, Diagnostic, MAX_ERRORS, closest, list};
 use crate::graph::ScopeId;
 use crate::load::{self, Files, Loaded};
 use crate::lower::Payloads;
@@ -156,20 +156,35 @@ impl Compiler {
             wiring.check(&protocols, &loaded.files, &mut report);
         }
 
-        // What several protocols call, or one calls in several ways, is checked each time.
-        let mut seen = HashSet::new();
-        report.retain(|found| {
-            seen.insert((found.code.id, found.primary.span, found.message.clone()))
-        });
-        report.sort_by_key(|found| (found.primary.span.file, found.primary.span.start));
         Ok(Checked {
-            diagnostics: report,
+            diagnostics: tidy(report),
             sources: files.sources,
             files: loaded.files,
             protocols,
             wiring,
         })
     }
+}
+
+fn tidy(mut report: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    // What several protocols call, or one calls in several ways, is checked each time.
+    let mut seen = HashSet::new();
+    report.retain(|found| seen.insert((found.code.id, found.primary.span, found.message.clone())));
+    report.sort_by_key(|found| (found.primary.span.file, found.primary.span.start));
+    let mut errors = report
+        .iter()
+        .enumerate()
+        .filter(|(_, found)| found.is_error());
+    if let Some((index, last)) = errors.nth(MAX_ERRORS - 1)
+        && errors.next().is_some()
+    {
+        let last = last
+            .clone()
+            .note(format!("sessc stops after {MAX_ERRORS} errors"));
+        report.truncate(index);
+        report.push(last);
+    }
+    report
 }
 
 fn wiring_of(file: &tree::File) -> impl Iterator<Item = &wires::Declaration> {

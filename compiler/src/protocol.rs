@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::graph::Graph;
 use crate::lower::{self, Payloads};
 use crate::plugin::Lowering;
-use crate::project::Machine;
+use crate::project::{self, Chains, Early, Machine};
 use crate::source::SourceMap;
 use crate::syntax::tree::Name;
 
@@ -40,6 +40,11 @@ impl Protocol {
     /// A role's machine as the subset construction gives it, with the edges behind each transition.
     pub fn machine(&self, role: RoleId) -> &Machine {
         &self.machines[role.index()]
+    }
+
+    /// For each state of [`Protocol::machine`], what may arrive before its turn.
+    pub fn early_messages(&self, role: RoleId) -> Result<Vec<Early>, Diagnostic> {
+        project::early_messages(&Chains::new(&self.graph), self.machine(role), role)
     }
 
     /// The smallest machine with the same labels in the same orders.

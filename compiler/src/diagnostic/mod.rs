@@ -6,6 +6,9 @@ pub use render::{Colour, render, to_json};
 
 use crate::source::Span;
 
+/// A file with more errors than this is probably not what was meant, so checking stops.
+pub const MAX_ERRORS: usize = 100;
+
 /// A kind of diagnostic. Its `id` never changes meaning.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Code {

@@ -1,6 +1,5 @@
 //! Lowers one role's machine to the IR's monitor.
 
-mod early;
 mod effects;
 mod liveness;
 mod messages;
@@ -15,7 +14,7 @@ use crate::Protocol;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{EdgeId, Graph, LetterId};
 use crate::plugin::Effects;
-use crate::project::{Chains, Machine, Subsets, View};
+use crate::project::{Chains, Machine, Subsets, View, early_messages};
 use crate::source::SourceMap;
 
 crate::codes! {
@@ -46,7 +45,7 @@ pub(crate) fn monitor(
     let view = View::new(&chains, role);
     let subsets = Subsets::new(&view, |edge| effects.class(edge)).map_err(|error| vec![error])?;
     let machine = &subsets.machine;
-    let early = early::tables(&chains, machine, role).map_err(|error| vec![error])?;
+    let early = early_messages(&chains, machine, role).map_err(|error| vec![error])?;
 
     let first_edge = |state, index: usize| -> EdgeId { machine[state].transitions[index].edges[0] };
     let (minimal, kept) = machine.minimised(

@@ -3,8 +3,14 @@
 pub mod refinements;
 pub mod timing;
 
+pub mod concurrency;
+
 use crate::plugin::Plugin;
 
 pub fn stock() -> Vec<Box<dyn Plugin>> {
-    vec![Box::new(refinements::Refinements), Box::new(timing::Timing)]
+    vec![
+        Box::new(concurrency::Concurrency),
+        Box::new(refinements::Refinements),
+        Box::new(timing::Timing),
+    ]
 }

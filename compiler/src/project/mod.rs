@@ -2,6 +2,7 @@
 
 mod available;
 mod chains;
+mod early;
 mod minimise;
 mod subsets;
 mod view;
@@ -10,6 +11,8 @@ use sessc_ir::monitor::StateId;
 
 pub(crate) use self::available::Availability;
 pub(crate) use self::chains::Chains;
+pub use self::early::Early;
+pub(crate) use self::early::early_messages;
 pub(crate) use self::subsets::Subsets;
 pub(crate) use self::view::{View, ViewNode};
 use crate::graph::{EdgeId, LetterId, RegionId};

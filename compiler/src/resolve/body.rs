@@ -48,6 +48,9 @@ impl<'s> Walk<'_, 's> {
 
     fn block(&mut self, block: &'s Block, is_tail: bool) {
         for (index, statement) in block.statements.iter().enumerate() {
+            if self.report.len() > MAX_ERRORS {
+                return;
+            }
             self.statement(statement, is_tail && index + 1 == block.statements.len());
         }
     }

@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 
 pub(crate) use types::{Argument, Arguments};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, MAX_ERRORS};
 use crate::load::Loaded;
 use crate::source::{FileId, Span};
 use crate::syntax::tree::{self, ItemKind, Name, NameKind, QualifiedName};
@@ -111,7 +111,7 @@ impl<'s> Names<'s> {
         for id in 0..names.definitions.len() {
             let before = found.len();
             body::check(&names, id, &mut calls, &mut found);
-            names.definitions[id].is_sound &= found.len() == before;
+            names.definitions[id].is_sound &= found.len() == before && before <= MAX_ERRORS;
         }
         calls::check(&mut names.definitions, &calls, &mut found);
 

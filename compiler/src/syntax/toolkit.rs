@@ -12,7 +12,7 @@ use nom_locate::LocatedSpan;
 
 use super::tree::{Name, QualifiedName};
 use super::{TOO_DEEP, UNEXPECTED, UNTERMINATED};
-use crate::diagnostic::{Diagnostic, list};
+use crate::diagnostic::{Diagnostic, MAX_ERRORS, list};
 use crate::source::{FileId, Span};
 
 pub const MAX_NESTING: usize = 64;
@@ -513,6 +513,9 @@ pub fn recovering<'a, T>(
         }
         Err(error) => {
             report(input, error);
+            if input.extra.errors.borrow().len() > MAX_ERRORS {
+                return input.take_from(input.fragment().len());
+            }
             skip_item(input)
         }
     }

@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 
 use sessc_ir::monitor::{RoleId, StateId};
 
+use super::{Availability, Chains, Machine};
 use crate::diagnostic::Diagnostic;
-use crate::graph::{EdgeId, LetterId, TOO_LARGE};
-use crate::project::{Availability, Chains, Machine};
+use crate::graph::{EdgeId, Graph, LetterId, TOO_LARGE};
 
 const MAX_ENTRIES: usize = 2_000_000;
 
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Early {
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Early {
     /// May be first in their sender's queue, though the state cannot take them.
     pub waiting: BTreeSet<LetterId>,
     /// May be further back in that queue.
     pub overtaking: BTreeSet<LetterId>,
 }
 
-pub(crate) fn tables(
+pub(crate) fn early_messages(
     chains: &Chains<'_>,
     machine: &Machine,
     role: RoleId,
@@ -66,7 +66,7 @@ pub(crate) fn tables(
         let anytime = machine
             .anytime
             .iter()
-            .filter(|_| machine[id].region == crate::graph::Graph::BODY);
+            .filter(|_| machine[id].region == Graph::BODY);
         let runs: Vec<StateId> = machine[id].starts.iter().chain(anytime).copied().collect();
         for entry in &runs {
             let inner = tables[entry.index()].clone();
