@@ -24,7 +24,7 @@ stands for any in the last places: `404`, `40x`, `4xx`. A refusal's status is fr
 
     WRONG_FORMAT = "E0705", "this kind of wire has no such thing",
 "Every wire has `session`, `retry`, `undo` and bindings. `host signed` is for `http`, `refuse` for
-`http` and `lines`, and `server greets`, `continued` and `after` for `lines`.
+`http` and `lines`, and `server greets`, `busy`, `continued` and `after` for `lines`.
 
 Mappings read `body` and `header` on `grpc` and `http`, `query` and `path` in an HTTP request,
 `line` on `lines`, `status` in a reply, and `connection` and `stream` anywhere.

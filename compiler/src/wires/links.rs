@@ -89,13 +89,13 @@ pub(super) fn bind<'a>(
             messages: &messages,
             carried: &carried,
         };
-        let mut selectors = wire.declaration.selectors();
         // The wire may be meant for another protocol whose roles have the same names.
-        if !selectors.any(|s| {
-            carried
-                .iter()
-                .any(|id| messages[id.index()].label == s.label.text)
-        }) {
+        let labels: Vec<_> = wire
+            .declaration
+            .selectors()
+            .map(|s| &s.label.text)
+            .collect();
+        if !labels.is_empty() && messages.iter().all(|m| !labels.contains(&&m.label)) {
             continue;
         }
         let selected: Vec<_> = wire
@@ -137,6 +137,7 @@ pub(super) fn bind<'a>(
     }
     let calls: Vec<&Call> = wires.iter().flat_map(|(_, calls)| calls).collect();
     let carriages = bind::carriages(&calls, &messages).map_err(|error| vec![error])?;
+    let messages = bind::spread_secrets(&calls, messages);
     Ok(Bound {
         messages,
         carriages,

@@ -83,7 +83,7 @@ impl Wiring {
 
     pub fn check(&self, protocols: &[Protocol], files: &[File], report: &mut Vec<Diagnostic>) {
         let mut found = vocabulary::check(self, files);
-        if !found.iter().any(Diagnostic::is_error) {
+        if !self.links.is_empty() && !found.iter().any(Diagnostic::is_error) {
             for protocol in protocols {
                 let outcome = links::bind(self, protocol);
                 found.extend(outcome.map_or_else(|errors| errors, |bound| bound.warnings));
@@ -98,18 +98,25 @@ impl Wiring {
         protocol: &Protocol,
         monitor: &mut Monitor,
     ) -> Result<Vec<Wire>, Vec<Diagnostic>> {
+        if self.links.is_empty() {
+            return Ok(Vec::new());
+        }
         let bound = links::bind(self, protocol)?;
         let same = |a: &Message, b: &Message| (a.from, a.to, &a.label) == (b.from, b.to, &b.label);
         let positions: Vec<Option<usize>> = (bound.messages.iter())
             .map(|message| monitor.messages.iter().position(|own| same(own, message)))
             .collect();
         let own_id = |id: MessageId| positions[id.index()].map(|index| MessageId(index as u32));
-        for (mut carriage, position) in bound.carriages.into_iter().zip(&positions) {
+        let carried = bound.messages.into_iter().zip(bound.carriages);
+        for ((message, mut carriage), position) in carried.zip(&positions) {
             if let Carriage::Reply { to } = &mut carriage {
                 *to = to.iter().copied().filter_map(own_id).collect();
             }
             if let Some(position) = position {
-                monitor.messages[*position].carriage = carriage;
+                monitor.messages[*position] = Message {
+                    carriage,
+                    ..message
+                };
             }
         }
         let renumber =

@@ -18,12 +18,16 @@ use crate::syntax::tree::Name;
 const CONFLICT: u16 = 409;
 /// SMTP's and FTP's "bad sequence of commands".
 const BAD_SEQUENCE: &str = "503 ";
+/// Their "local error in processing", after which a client tries again.
+const LOCAL_ERROR: &str = "451 ";
 
 pub fn format(wire: &WireDeclaration) -> Result<Format, Diagnostic> {
     for (index, (setting, span)) in wire.settings.iter().enumerate() {
         let mut earlier = wire.settings[..index].iter();
         let same = earlier.find(|(other, _)| discriminant(other) == discriminant(setting));
-        if let Some((_, first)) = same.filter(|_| !matches!(setting, Setting::After { .. })) {
+        if let Some((_, first)) =
+            same.filter(|_| !matches!(setting, Setting::After { .. } | Setting::LastReadable(_)))
+        {
             let error = Diagnostic::new(REPEATED, *span, "the wire already has this setting");
             return Err(error.related(*first, "here"));
         }
@@ -110,19 +114,26 @@ fn element_name(name: &Name) -> Result<String, Diagnostic> {
 }
 
 fn lines(wire: &WireDeclaration) -> Result<LinesFormat, Diagnostic> {
-    let mut refusal = plain("violation.message", Source::ViolationMessage);
-    let prefix = Expr::Const(BAD_SEQUENCE.into());
-    refusal.value = Expr::Arithmetic(Operator::Add, prefix.into(), refusal.value.into());
+    let error_line = |prefix: &str| {
+        let mut line = plain("violation.message", Source::ViolationMessage);
+        let prefix = Expr::Const(prefix.into());
+        line.value = Expr::Arithmetic(Operator::Add, prefix.into(), line.value.into());
+        line
+    };
     let mut answered = wire.replies.iter().flat_map(|reply| &reply.to);
     let mut format = LinesFormat {
         greets: answered.any(|to| wire.is_greeting(to)),
         continued: None,
-        refusal,
+        refusal: error_line(BAD_SEQUENCE),
+        busy: error_line(LOCAL_ERROR),
+        last_readable: Vec::new(),
         switches: Vec::new(),
     };
     let site = |place| Site::without_body(Kind::Lines, place, "");
     for (setting, _) in &wire.settings {
         match setting {
+            Setting::Busy(line) => format.busy = site(Place::Refusal).value(line, &Type::String)?,
+            Setting::LastReadable(command) => format.last_readable.push(patterns::line(command)?),
             Setting::ServerGreets => format.greets = true,
             Setting::Continued(more) => {
                 format.continued = Some(site(Place::Reply).condition(more)?)

@@ -15,7 +15,11 @@ pub struct LinesFormat {
     pub continued: Option<Mapping>,
     /// The error line.
     pub refusal: Mapping,
+    /// The error line that tells the client to try again later.
+    pub busy: Mapping,
     pub switches: Vec<Switch>,
+    /// Commands that something other than lines follows, with no wait for their reply.
+    pub last_readable: Vec<LinePattern>,
 }
 
 /// What a line starts with. Case does not matter, and neither do extra blanks.

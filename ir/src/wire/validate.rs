@@ -67,9 +67,8 @@ fn check_format(format: &Format) -> Result<(), String> {
                 check_template(content)
             }
         },
-        Format::Lines(lines) => {
-            (lines.continued.iter().chain([&lines.refusal])).try_for_each(check_mapping)
-        }
+        Format::Lines(lines) => (lines.continued.iter().chain([&lines.refusal, &lines.busy]))
+            .try_for_each(check_mapping),
     }
 }
 

@@ -26,8 +26,8 @@ pub use lines::{LineCall, LinesCodec};
 use crate::sessions::{Failure, Fault, Sighting};
 use exchange::{Bound, Candidates};
 
-/// The most that a body which a mapping reads may hold, compressed or not.
-pub const DEFAULT_MAX_BODY: usize = 16 << 20;
+/// Two bytes can stand for a whole record, so a body's size does not bound the memory it takes.
+const MAX_VALUES: usize = 1_000_000;
 
 /// The header by which a proxy marks its own errors, with a [`Side`] as its value.
 pub const REFUSED: HeaderName = HeaderName::from_static("sessc-refused");
@@ -96,6 +96,7 @@ impl Side {
 }
 
 impl Codecs {
+    /// `max_body` bounds a body that a mapping reads, both as it is sent and decompressed.
     pub fn new(ir: &Ir, callee: RoleId, max_body: usize) -> Codecs {
         let mut tables = Tables {
             formats: Vec::new(),

@@ -10,6 +10,7 @@ use sessc_ir::wire::{Binding, Exchange, Mapping, Reply, Source};
 
 pub use carriage::carriages;
 pub use precedence::ambiguity;
+pub use secrets::spread_secrets;
 
 use super::Loaded;
 use super::codes::{NO_SESSION, REPEATED, UNKNOWN_NAME};

@@ -1,4 +1,4 @@
-//! Keeps secrets out of session keys and retry keys, which are recorded and stored in clear.
+//! Follows secrets across mappings, so that none is recorded or stored in clear by another name.
 
 use sessc_ir::expr::Expr;
 use sessc_ir::monitor::Message;
@@ -18,6 +18,7 @@ struct Secret<'a> {
     label: &'a str,
 }
 
+/// Session keys and retry keys are kept in clear, so they cannot read a secret.
 pub fn check(calls: &[Call], messages: &[Message]) -> Vec<Diagnostic> {
     let mut keyed: Vec<(Vec<&Mapping>, &Binding, Span)> = Vec::new();
     for call in calls {
@@ -59,6 +60,25 @@ pub fn check(calls: &[Call], messages: &[Message]) -> Vec<Diagnostic> {
         Some(Diagnostic::new(SECRET_KEY, *span, message))
     };
     keyed.iter().find_map(leak).into_iter().collect()
+}
+
+/// Makes a field secret if it is read from the same place as a secret one.
+pub fn spread_secrets(calls: &[&Call], messages: Vec<Message>) -> Vec<Message> {
+    let mut spread = messages.clone();
+    let bindings = calls.iter().flat_map(|call| {
+        let replies = call.answers.iter().filter_map(|a| a.reply.binding());
+        call.exchange.request.iter().chain(replies)
+    });
+    for binding in bindings {
+        let secrets = secrets(binding, &messages);
+        let fields = &mut spread[binding.message.index()].fields;
+        for (field, mapping) in fields.iter_mut().zip(&binding.payload) {
+            let mut others = secrets.iter().filter(|secret| secret.field != field.name);
+            field.secret |=
+                others.any(|s| mapping.inputs.iter().any(|i| overlap(&i.name, &s.place)));
+        }
+    }
+    spread
 }
 
 fn secrets<'a>(binding: &Binding, messages: &'a [Message]) -> Vec<Secret<'a>> {

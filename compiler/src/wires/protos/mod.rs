@@ -168,9 +168,17 @@ impl Reading<'_, '_> {
             }
             None => Diagnostic::new(SCHEMA, named_at, message),
         };
-        match error.is_file_not_found() {
-            true => diagnostic.help("name the folder that imports start from with `-I DIR`"),
-            false => diagnostic,
+        if error.is_file_not_found() {
+            diagnostic.help("name the folder that imports start from with `-I DIR`")
+        } else if self.files.sources.text(diagnostic.primary.span) == "edition" {
+            let error = Diagnostic::new(
+                SCHEMA,
+                diagnostic.primary.span,
+                "editions are not supported",
+            );
+            error.help("copy what the wire reads into a proto3 file")
+        } else {
+            diagnostic
         }
     }
 }

@@ -54,6 +54,10 @@ pub enum Setting {
     },
     /// `refuse = "503 " + violation.message;`
     RefuseLine(Expression),
+    /// `busy = "451 " + violation.message;`
+    Busy(Expression),
+    /// `after "BDAT" unchecked at once;`
+    LastReadable(Name),
     /// `host signed;`
     HostSigned,
     /// `server greets;`

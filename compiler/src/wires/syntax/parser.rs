@@ -2,7 +2,7 @@
 
 use nom::Parser;
 use nom::branch::alt;
-use nom::combinator::{opt, peek, value};
+use nom::combinator::{cut, opt, peek, value};
 use nom::multi::{separated_list0, separated_list1};
 use nom::sequence::{preceded, separated_pair, terminated};
 
@@ -96,7 +96,7 @@ fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
         "undo" => preceded((word, keyword("reply")), |input| reply(input, kind, None))
             .map(Item::Reply)
             .parse(input)?,
-        "session" | "retry" | "refuse" | "host" | "server" | "continued" | "after" => {
+        "session" | "retry" | "refuse" | "busy" | "host" | "server" | "continued" | "after" => {
             let (rest, setting) = setting(input, kind)?;
             (rest, Item::Setting(setting))
         }
@@ -123,6 +123,7 @@ fn setting(input: Input<'_>, kind: Kind) -> Parsed<'_, Setting> {
         ("refuse", Kind::Lines) => assigned
             .parse(rest)
             .map(|(r, e)| (r, Setting::RefuseLine(e))),
+        ("busy", Kind::Lines) => assigned.map(Setting::Busy).parse(rest),
         ("refuse", Kind::Http) => preceded(symbol("="), (number, refusal_body))
             .map(|(status, body)| Setting::RefuseHttp { status, body })
             .parse(rest),
@@ -140,6 +141,10 @@ fn setting(input: Input<'_>, kind: Kind) -> Parsed<'_, Setting> {
 }
 
 fn after(input: Input<'_>) -> Parsed<'_, Setting> {
+    let at_once = (keyword("unchecked"), keyword("at"), cut(keyword("once")));
+    if let (rest, Some(command)) = opt(terminated(string, at_once)).parse(input)? {
+        return Ok((rest, Setting::LastReadable(command)));
+    }
     let until = || preceded(keyword("until"), string).map(|end| end.text);
     let body = value(Next::BodyLine, keyword("line")).or(until().map(Next::BodyUntil));
     let next = alt((
@@ -158,7 +163,7 @@ fn after(input: Input<'_>) -> Parsed<'_, Setting> {
 
 fn statuses(input: Input<'_>) -> Parsed<'_, Vec<Name>> {
     let (rest, _) = keyword("status")(input)?;
-    nom::combinator::cut(separated_list1(symbol(","), described("a status", word))).parse(rest)
+    cut(separated_list1(symbol(","), described("a status", word))).parse(rest)
 }
 
 fn refusal_body(input: Input<'_>) -> Parsed<'_, RefusalBody> {
@@ -283,7 +288,7 @@ fn modifiers<'a>(
             &own,
             value(Modifier::Opens(Opens::NewKey), keyword("opens")),
             value(Modifier::Opens(Opens::NewOrEndedKey), keyword("reopens")),
-            preceded(keyword("if"), nom::combinator::cut(expression)).map(Modifier::If),
+            preceded(keyword("if"), cut(expression)).map(Modifier::If),
             comma_list("{", mapping, "}").map(Modifier::Mappings),
         ));
         let end = value(None, peek(symbol(";")));

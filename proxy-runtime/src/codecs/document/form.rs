@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use memchr::memmem;
 use percent_encoding::percent_decode;
 
-use super::{MAX_DEPTH, Members, Node};
+use super::{MAX_DEPTH, MAX_VALUES, Members, Node};
 use crate::sessions::Fault;
 
 type Pair = (String, Vec<u8>);
@@ -16,7 +16,7 @@ pub fn query(query: &str) -> Node {
 }
 
 pub fn parse(body: &[u8]) -> Result<Node, Fault> {
-    nest(pairs(body).collect())
+    nest(pairs(body).take(MAX_VALUES + 1).collect())
 }
 
 pub fn multipart(body: &[u8], content_type: &[u8]) -> Result<Node, Fault> {
@@ -96,12 +96,26 @@ fn pairs(text: &[u8]) -> impl Iterator<Item = Pair> {
     })
 }
 
+/// Whether a form would have the field `name`, or one inside it.
+pub fn has_field(body: &[u8], name: &str) -> bool {
+    pairs(body).any(|(field, _)| {
+        field
+            .split('[')
+            .next()
+            .is_some_and(|f| f.eq_ignore_ascii_case(name))
+    })
+}
+
 fn nest(pairs: Vec<Pair>) -> Result<Node, Fault> {
     let (names, values): (Vec<String>, Vec<Vec<u8>>) = pairs.into_iter().unzip();
-    let paths: Vec<Vec<&str>> = names.iter().map(|name| steps(name)).collect();
-    if paths.iter().any(|path| path.len() > MAX_DEPTH) {
+    let depths = names.iter().map(|name| name.matches('[').count() + 1);
+    if depths.clone().any(|depth| depth > MAX_DEPTH) {
         return Err(super::too_deep());
     }
+    if depths.sum::<usize>() > MAX_VALUES {
+        return Err(super::too_many());
+    }
+    let paths: Vec<Vec<&str>> = names.iter().map(|name| steps(name)).collect();
     Ok(group(paths.iter().map(Vec::as_slice).zip(values).collect()))
 }
 

@@ -1,29 +1,44 @@
 //! JSON, with repeated keys kept.
 
+use std::cell::Cell;
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
-use super::Node;
+use super::{MAX_VALUES, Node};
 use crate::sessions::Fault;
 
 pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
-    serde_json::from_slice(bytes).map_err(|cause| match cause.to_string() {
-        text if text.starts_with("recursion limit") => super::too_deep(),
-        text => Fault::Unreadable(format!("the body is not JSON: {text}")),
-    })
+    let values = Cell::new(0);
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    let root = AnyNode(&values).deserialize(&mut parser);
+    root.and_then(|root| parser.end().map(|()| root))
+        .map_err(|cause| match cause.to_string() {
+            _ if values.get() > MAX_VALUES => super::too_many(),
+            text if text.starts_with("recursion limit") => super::too_deep(),
+            text => Fault::Unreadable(format!("the body is not JSON: {text}")),
+        })
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Node, D::Error> {
-        deserializer.deserialize_any(AnyNode)
+/// Counts the values that have been read.
+#[derive(Clone, Copy)]
+struct AnyNode<'a>(&'a Cell<usize>);
+
+impl<'de> DeserializeSeed<'de> for AnyNode<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.0.update(|values| values + 1);
+        if self.0.get() > MAX_VALUES {
+            return Err(D::Error::custom("too many values"));
+        }
+        deserializer.deserialize_any(self)
     }
 }
 
-struct AnyNode;
-
-impl<'de> Visitor<'de> for AnyNode {
+impl<'de> Visitor<'de> for AnyNode<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -55,12 +70,12 @@ impl<'de> Visitor<'de> for AnyNode {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let items = std::iter::from_fn(|| access.next_element().transpose());
+        let items = std::iter::from_fn(|| access.next_element_seed(self).transpose());
         items.collect::<Result<_, _>>().map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let members = std::iter::from_fn(|| access.next_entry().transpose());
+        let members = std::iter::from_fn(|| access.next_entry_seed(PhantomData, self).transpose());
         members.collect::<Result<_, _>>().map(Node::Object)
     }
 }

@@ -12,6 +12,7 @@ use sessc_ir::wire::{Read, Shape};
 pub use form::query;
 pub use reader::{Reader, absent};
 
+use super::MAX_VALUES;
 use crate::sessions::Fault;
 
 /// The same as `serde_json`'s own limit.
@@ -37,8 +38,8 @@ pub enum Node {
 pub enum Document {
     Tree {
         root: Node,
-        /// A body that is declared as a form and looks like JSON or XML, read as that form.
-        as_form: Option<Node>,
+        /// A body that is declared as a form and looks like JSON or XML.
+        as_form: Option<Vec<u8>>,
     },
     /// In no format that has fields.
     Text(Node),
@@ -70,7 +71,7 @@ impl Document {
             Some(_) if is_form => return Ok(Document::new(form::parse(bytes)?)),
             Some(_) => return Ok(Document::Text(Node::text(bytes.to_vec()))),
         };
-        let as_form = is_form.then(|| form::parse(bytes).ok()).flatten();
+        let as_form = is_form.then(|| bytes.to_vec());
         Ok(Document::Tree { root, as_form })
     }
 
@@ -91,8 +92,8 @@ impl Document {
                 ));
             }
         };
-        if let (Some(form), Some(first)) = (as_form, read.path.get(..1))
-            && reader.follow(form, first, &Shape::Presence) != Value::Bool(false)
+        if let (Some(form), Some(first)) = (as_form, read.path.first())
+            && form::has_field(form, first)
         {
             return Err(Fault::Invalid(
                 "is in a body that reads both as a form and as JSON or XML".into(),
@@ -109,6 +110,12 @@ impl Node {
             members: Vec::new(),
         }
     }
+}
+
+fn too_many() -> Fault {
+    Fault::Unreadable(format!(
+        "the body holds more than the limit of {MAX_VALUES} values"
+    ))
 }
 
 fn too_deep() -> Fault {

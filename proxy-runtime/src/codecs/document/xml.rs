@@ -4,7 +4,7 @@ use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::{MAX_DEPTH, Members, Node};
+use super::{MAX_DEPTH, MAX_VALUES, Members, Node};
 use crate::sessions::Fault;
 
 struct Open {
@@ -19,6 +19,7 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
     reader.config_mut().expand_empty_elements = true;
     let mut open: Vec<Open> = Vec::new();
     let mut root = None;
+    let mut values = 0;
     loop {
         // The parser's own messages quote the body, which may hold a secret.
         let event = reader.read_event().map_err(|_| {
@@ -30,7 +31,7 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
         match event {
             Event::Start(_) if root.is_some() => return Err(not_xml("it has two roots")),
             Event::Start(_) if open.len() >= MAX_DEPTH => return Err(super::too_deep()),
-            Event::Start(start) => open.push(begin(&start)?),
+            Event::Start(start) => open.push(begin(&start, &mut values)?),
             Event::End(_) => {
                 let Some(Open {
                     name,
@@ -63,8 +64,12 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
     }
 }
 
-fn begin(start: &BytesStart) -> Result<Open, Fault> {
+fn begin(start: &BytesStart, values: &mut usize) -> Result<Open, Fault> {
     let ill_formed = || not_xml("an attribute is ill-formed");
+    *values += 1 + start.attributes().with_checks(false).count();
+    if *values > MAX_VALUES {
+        return Err(super::too_many());
+    }
     let mut members = Vec::new();
     // A repeated attribute is found when it is read, like any other repeat.
     for attribute in start.attributes().with_checks(false) {

@@ -77,6 +77,12 @@ impl LinesCodec {
         (call, sighting)
     }
 
+    /// Whether what follows this command cannot be read, even before its reply.
+    pub fn is_last_readable(&self, command: &[u8]) -> bool {
+        let mut patterns = self.format.last_readable.iter();
+        patterns.any(|pattern| patterns::fit(pattern, command).is_some())
+    }
+
     /// Whether this line of a reply is its last.
     pub fn ends_reply(&self, line: &[u8]) -> bool {
         let seen = self.seen(without_ending(line), &[]);
@@ -87,7 +93,11 @@ impl LinesCodec {
     /// The wire's error line, with its ending.
     pub fn refusal(&self, refusal: &Refusal, side: Side) -> Vec<u8> {
         let message = refusal.to_string();
-        let line = Seen::of_refusal(refusal, &message).value(&self.format.refusal);
+        let mapping = match refusal {
+            Refusal::Violation(_) => &self.format.refusal,
+            _ => &self.format.busy,
+        };
+        let line = Seen::of_refusal(refusal, &message).value(mapping);
         let line = line.ok().and_then(|line| line.to_text()).unwrap_or(message);
         let printable = |c: char| match c {
             ' '..='~' => c,

@@ -14,11 +14,9 @@ use sessc_ir::value::Value;
 use sessc_ir::wire::{ProtoField, ProtoKind, Read, Shape};
 use smallvec::{SmallVec, smallvec};
 
+use super::MAX_VALUES;
 use crate::sessions::Fault;
 use fields::{Fields, Raw, WireType};
-
-/// Two bytes can stand for a whole record, so the size of a message does not bound its value's.
-const MAX_VALUES: usize = 1_000_000;
 
 type Pieces<'a> = SmallVec<[&'a [u8]; 2]>;
 

@@ -147,7 +147,16 @@ where
             Some(_) => Event::BoundCall,
             None => Event::UnboundCall,
         });
-        self.request(first, line, sighting).await
+        let is_last = self.codec.is_last_readable(&first.bytes);
+        match self.request(first, line, sighting).await? {
+            // The bytes that follow a refused command would pass for commands.
+            None if is_last => Err(CLOSED),
+            Some(_) if is_last => {
+                self.give_up("the rest of the connection cannot be read");
+                Err(Stop::Ended(Ending::Unread))
+            }
+            awaited => Ok(awaited),
+        }
     }
 
     async fn body_line(&mut self, command: &LineCall) -> Result<Awaited, Stop> {

@@ -124,7 +124,7 @@ fn a_compressed_message_is_read_within_the_limit() {
     );
     assert_eq!(
         buy(&server, &gzipped, &frame(1, &gzip(&vec![0; LIMIT + 1]))),
-        "unreadable: the body decompresses to more than the limit of 1048576 bytes"
+        "unreadable: the body decompresses to more than the limit of 5242880 bytes"
     );
 }
 
@@ -163,7 +163,7 @@ fn an_unreadable_call_stays_bound() {
         json!([
             "buy",
             "s1",
-            "unreadable: the body is larger than the limit of 1048576 bytes"
+            "unreadable: the body is larger than the limit of 5242880 bytes"
         ])
     );
     let proto = [("content-type", "application/grpc+proto")];

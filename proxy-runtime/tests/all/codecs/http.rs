@@ -274,7 +274,11 @@ fn what_servers_would_read_differently_is_a_fault() {
 fn a_body_past_a_limit_or_ill_formed_is_unreadable() {
     let server = Server::new(SHOP, "");
     let deep = "the body is nested deeper than the limit of 128";
+    let many = "the body holds more than the limit of 1000000 values";
     let cases = [
+        (format!("[{}0]", "0,".repeat(1_000_000)), many),
+        (format!("<a {}/>", "b='' ".repeat(1_000_000)), many),
+        (format!("a{}=1&", "[a]".repeat(100)).repeat(10_000), many),
         ("[".repeat(100_000), deep),
         ("<a>".repeat(100_000), deep),
         (format!("a{}=1", "[a]".repeat(200)), deep),

@@ -14,15 +14,16 @@ global protocol Mail(role C, role S) {
 }
 wire Smtp: lines {
   continued if line.matches("^[0-9]{3}-");
-  refuse = "554 5.5.1 " + violation.message;
+  busy = "452 4.3.1 " + violation.message;
   after "DATA" status 354 body until ".";
   after "AUTH" status 334 body line;
   after "STARTTLS" status 220 unchecked;
+  after "BDAT" unchecked at once;
   ready = reply connection "220 {host} {text}";
   mail = request "MAIL FROM:<{sender}>";
   rcpt = request "RCPT TO:{address}";
   accepted = reply rcpt;
-  unknown = reply rcpt status 55x { code = status.code };
+  unknown = reply rcpt status 45x { code = status.code };
   data = request "DATA";
   content = request body after "DATA";
 }
@@ -70,8 +71,8 @@ fn a_reply_is_judged_by_its_last_line() {
     );
     let rcpt = |reply: &[u8]| server.outcome(lines.command(b"RCPT TO:<a>", false).0.reply(reply).0);
     assert_eq!(rcpt(b"250 OK\r\n")[0], "accepted");
-    assert_eq!(rcpt(b"550 no\r\n"), json!(["unknown", null, {"code": 550}]));
-    assert_eq!(rcpt(b"451 later\r\n"), "definite");
+    assert_eq!(rcpt(b"450 no\r\n"), json!(["unknown", null, {"code": 450}]));
+    assert_eq!(rcpt(b"550 never\r\n"), "definite");
     assert_eq!(
         rcpt(&lines.refusal(&hostile_refusal(), Side::Request)),
         "definite"
@@ -86,6 +87,7 @@ fn a_reply_is_judged_by_its_last_line() {
 fn a_reply_says_what_comes_next() {
     let (server, lines) = connect();
     let command = |line: &[u8]| lines.command(line, false).0;
+    assert!(lines.is_last_readable(b"bdat 9\r\n") && !lines.is_last_readable(b"DATA\r\n"));
     let data = command(b"DATA\r\n");
     assert!(data.may_switch() && !command(b"NOOP\r\n").may_switch());
     assert_eq!(data.reply(b"503 no\r\n").1, None);
@@ -108,7 +110,7 @@ fn a_reply_says_what_comes_next() {
 #[test]
 fn a_refusal_is_one_line() {
     let line = String::from_utf8(connect().1.refusal(&hostile_refusal(), Side::Request)).unwrap();
-    assert!(line.starts_with("554 5.5.1 "), "{line}");
+    assert!(line.starts_with("452 4.3.1 "), "{line}");
     assert!(
         line.ends_with("a  250 <b>&\"?  (sessc-refused: request)\r\n"),
         "{line}"

@@ -17,7 +17,7 @@ use sessc_ir::json::{Secrets, write_fields};
 use sessc_proxy_runtime::codecs::{Codecs, Origin, Outcome};
 use sessc_proxy_runtime::sessions::{Fault, Refusal, Sighting};
 
-const LIMIT: usize = 1 << 20;
+const LIMIT: usize = 5 << 20;
 const ORIGIN: Origin = Origin {
     connection: 0xc0,
     stream: 3,
