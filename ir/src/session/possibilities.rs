@@ -30,8 +30,11 @@ impl Possibilities {
         }
     }
 
+    /// Those that are not dormant. There is always one, unless the session is unchecked.
     pub fn iter(&self) -> impl Iterator<Item = &Possibility> {
-        self.all.iter()
+        self.all
+            .iter()
+            .filter(|possibility| !possibility.is_dormant())
     }
 
     /// Keeps the possibilities that allow the message, or changes nothing if none does.
@@ -44,16 +47,22 @@ impl Possibilities {
         let mut accepting: SmallVec<[Ways; 1]> = SmallVec::new();
         let mut revived = Vec::new();
         let mut complete = !self.pruned;
-        for possibility in &self.all {
+        let mut allowed = false;
+        for possibility in &mut self.all {
+            if possibility.is_dormant() {
+                accepting.push(possibility.ways(cx, it).unwrap_or_default());
+                continue;
+            }
             let mut ways_of = |possibility: &Possibility| {
-                (possibility.ways(cx, it)).unwrap_or_else(|more| {
-                    rejection.merge(more);
-                    Ways::new()
-                })
+                let ways = possibility
+                    .ways(cx, it)
+                    .map_err(|more| rejection.merge(more));
+                allowed |= ways.is_ok();
+                ways.unwrap_or_default()
             };
             let ways = ways_of(possibility);
             if ways.is_empty() {
-                let doubts: Vec<_> = possibility.doubts().collect();
+                let doubts = possibility.weighty_doubts(cx);
                 let alternatives = possibility.alternatives(cx, &doubts);
                 complete &= alternatives.complete;
                 let tried = alternatives.found.into_iter().map(|p| (ways_of(&p), p));
@@ -62,7 +71,7 @@ impl Possibilities {
             accepting.push(ways);
         }
         let all_ways = || (accepting.iter().chain(revived.iter().map(|(ways, _)| ways))).flatten();
-        if all_ways().next().is_none() {
+        if !allowed {
             if !complete {
                 rejection.merge(Rejection::over_limit(Limit::Possibilities));
             }
@@ -77,13 +86,16 @@ impl Possibilities {
         {
             only.accept(cx, it, way);
         } else {
-            let before = self.all.len();
+            let before = self.iter().count();
             let current = accepting.into_iter().zip(std::mem::take(&mut self.all));
-            self.branch(cx, it, current.chain(revived));
+            let mut all: Vec<_> = current.chain(revived).collect();
+            // Those that will be dormant go last, where a limit drops them first.
+            all.sort_by_key(|(ways, possibility)| ways.is_empty() || possibility.is_dormant());
+            self.branch(cx, it, all.into_iter());
             self.merge_equivalent(cx);
             if repeats {
                 let keep = READINGS_OF_REPEATS.max(before);
-                let middle = keep / 2..self.all.len().saturating_sub(keep - keep / 2);
+                let middle = keep / 2..self.iter().count().saturating_sub(keep - keep / 2);
                 if !middle.is_empty() {
                     self.all.drain(middle);
                 }
@@ -99,7 +111,13 @@ impl Possibilities {
         it: &Candidate,
         accepting: impl Iterator<Item = (Ways, Possibility)>,
     ) {
-        for (ways, possibility) in accepting {
+        for (ways, mut possibility) in accepting {
+            if ways.is_empty() {
+                if possibility.lie_dormant(cx, it) {
+                    self.all.push(possibility);
+                }
+                continue;
+            }
             let copies = std::iter::repeat_n(possibility, ways.len());
             for (way, mut copy) in ways.into_iter().zip(copies) {
                 // Twice the limit, since many of them may turn out to be the same.
@@ -114,6 +132,7 @@ impl Possibilities {
     }
 
     pub fn end_call(&mut self, cx: &Context, call: CallId, ending: Ending, next: Serial) {
+        self.all.retain(|p| !p.is_refuted_by(cx, call, ending));
         let each = self.all.iter_mut();
         let more: Vec<_> = (each.filter_map(|p| p.end_call(cx, call, ending, next))).collect();
         self.all.extend(more);
@@ -122,14 +141,15 @@ impl Possibilities {
 
     /// Spells out every possibility that a doubt stands for.
     pub fn decide_doubts(&mut self, cx: &Context) {
-        self.decide(cx, |possibility| possibility.doubts().collect());
+        self.decide(cx, |possibility| possibility.weighty_doubts(cx));
         self.tidy(cx);
     }
 
-    fn decide(&mut self, cx: &Context, doubts_of: impl Fn(&Possibility) -> Vec<Serial>) {
+    fn decide(&mut self, cx: &Context, doubts_of: impl Fn(&mut Possibility) -> Vec<Serial>) {
         let mut more = Vec::new();
         for possibility in &mut self.all {
-            let alternatives = possibility.decide(cx, &doubts_of(possibility));
+            let doubts = doubts_of(possibility);
+            let alternatives = possibility.decide(cx, &doubts);
             let room = MAX_POSSIBILITIES.saturating_sub(more.len());
             self.pruned |= !alternatives.complete || alternatives.found.len() > room;
             more.extend(alternatives.found.into_iter().take(room));
@@ -142,13 +162,19 @@ impl Possibilities {
             self.all.iter_mut().for_each(|p| p.settle(cx));
             self.merge_equivalent(cx);
             if self.all.len() > MAX_POSSIBILITIES {
+                self.all.sort_by_key(Possibility::is_dormant);
                 self.all.truncate(MAX_POSSIBILITIES);
                 self.pruned = true;
             }
             if self.all.iter().all(|p| p.stale_doubt().is_none()) {
                 return;
             }
-            self.decide(cx, |p| p.stale_doubt().into_iter().collect());
+            self.decide(cx, |possibility| {
+                let stale = possibility.stale_doubt();
+                possibility.forget_if_moot(cx, stale.as_slice());
+                let remains = stale.filter(|_| possibility.stale_doubt() == stale);
+                remains.into_iter().collect()
+            });
         }
     }
 
@@ -165,7 +191,7 @@ impl Possibilities {
     /// The last moment that any possibility permits silence until.
     pub fn deadline<'a>(&self, cx: &Context<'a>, spent: &[Spent]) -> Option<Deadline<'a>> {
         let mut latest: Option<Deadline> = None;
-        for possibility in &self.all {
+        for possibility in self.iter() {
             let deadline = possibility.position.next_deadline(cx, spent)?;
             latest = latest.filter(|l| l.at >= deadline.at).or(Some(deadline));
         }
@@ -173,12 +199,12 @@ impl Possibilities {
     }
 
     pub fn has_doubts(&self) -> bool {
-        self.all.iter().any(|p| p.doubts().next().is_some())
+        self.iter().any(|p| p.doubts().next().is_some())
     }
 
     pub fn expected(&self, cx: &Context) -> Vec<MessageId> {
         let mut expected = Vec::new();
-        for possibility in &self.all {
+        for possibility in self.iter() {
             possibility.position.collect_expected(cx, &mut expected);
             let doubts: Vec<_> = possibility.doubts().collect();
             for other in possibility.alternatives(cx, &doubts).found {

@@ -1,10 +1,12 @@
 //! How calls end, and the other accounts that a failure leaves open.
 
-use super::{Attempt, Entry, Fate, Possibility};
+use super::{Attempt, Entry, Fate, Possibility, Standing};
 use crate::monitor::{Carriage, RoleId};
 use crate::session::context::Context;
 use crate::session::position::{Serial, StrandId};
 use crate::session::{CallId, Ending, Failure, MAX_POSSIBILITIES};
+
+const DOUBTS_IN_FULL: usize = MAX_POSSIBILITIES.ilog2() as usize;
 
 /// What else may have happened, given the calls in doubt.
 pub struct Alternatives {
@@ -13,7 +15,28 @@ pub struct Alternatives {
     pub complete: bool,
 }
 
+impl Attempt {
+    fn is_once(&self, cx: &Context) -> bool {
+        matches!(
+            cx.carriage(self.message),
+            Carriage::Request { once: true, .. }
+        )
+    }
+}
+
 impl Possibility {
+    /// Whether this end of a call rules out a possibility that lay dormant for it.
+    pub fn is_refuted_by(&self, cx: &Context, call: CallId, ending: Ending) -> bool {
+        let attempt = self.attempts.iter().find(|a| a.call == Some(call));
+        attempt.is_some_and(|attempt| match (attempt.standing, ending) {
+            (Standing::Refuting { .. }, Ending::Acknowledged) => true,
+            (Standing::Refuting { resends }, Ending::Failed(Failure::Indefinite)) => {
+                resends || attempt.is_once(cx)
+            }
+            _ => false,
+        })
+    }
+
     pub(super) fn close(&mut self, call: Option<CallId>, request: Serial) {
         (self.attempts).retain(|attempt| (attempt.call, attempt.request) != (call, request));
     }
@@ -35,21 +58,18 @@ impl Possibility {
         let attempt = *self.attempts.iter().find(|a| a.call == Some(call))?;
         self.close(attempt.call, attempt.request);
         let failure = match ending {
-            _ if attempt.void => return None,
+            _ if attempt.standing != Standing::Taken => return None,
             Ending::Acknowledged => {
                 self.confirm(attempt.request);
                 return None;
             }
             Ending::Failed(failure) => failure,
         };
-        let once = matches!(
-            cx.carriage(attempt.message),
-            Carriage::Request { once: true, .. }
-        );
+
         let last_attempt = !self.is_attempted(attempt.request);
         let fate = self.entry_mut(attempt.request).map(|entry| {
             if failure == Failure::Indefinite && entry.fate != Fate::Happened {
-                entry.fate = match once {
+                entry.fate = match attempt.is_once(cx) {
                     true => Fate::Happened,
                     false => Fate::Doubtful { before: next },
                 };
@@ -126,6 +146,26 @@ impl Possibility {
         doubtful.map(|entry| entry.serial)
     }
 
+    /// Forgets each of these doubtful requests whose effects later messages have all overwritten.
+    pub fn forget_if_moot(&mut self, cx: &Context, doubts: &[Serial]) {
+        for doubt in doubts {
+            let mut others = self.without(cx, &[], &[*doubt]);
+            if let Some(other) = others.pop_if(|other| other.position == self.position) {
+                *self = other;
+            }
+        }
+    }
+
+    /// The doubts, which are first thinned out if there are too many to try every combination.
+    pub fn weighty_doubts(&mut self, cx: &Context) -> Vec<Serial> {
+        let doubts: Vec<_> = self.doubts().collect();
+        if doubts.len() <= DOUBTS_IN_FULL {
+            return doubts;
+        }
+        self.forget_if_moot(cx, &doubts);
+        self.doubts().collect()
+    }
+
     /// Settles these doubts as having happened, and returns the other ways to settle them.
     pub fn decide(&mut self, cx: &Context, doubts: &[Serial]) -> Alternatives {
         let alternatives = self.alternatives(cx, doubts);
@@ -135,7 +175,7 @@ impl Possibility {
 
     /// The possibilities in which some of these doubtful requests did not happen.
     pub fn alternatives(&self, cx: &Context, doubts: &[Serial]) -> Alternatives {
-        let complete = doubts.len() <= MAX_POSSIBILITIES.ilog2() as usize;
+        let complete = doubts.len() <= DOUBTS_IN_FULL;
         let subsets: Vec<Vec<Serial>> = if complete {
             let members = |mask: usize| {
                 let chosen = (0..).zip(doubts).filter(|(bit, _)| mask >> bit & 1 == 1);

@@ -1,6 +1,6 @@
 //! Taking the journal's messages again, and letting go of those that can no longer change.
 
-use super::{Entry, Fate, Possibility, Remembered};
+use super::{Entry, Fate, Possibility, Remembered, Standing};
 use crate::monitor::{Carriage, MessageId, SlotId};
 use crate::session::context::Context;
 use crate::session::matching::{Query, Rejection};
@@ -122,8 +122,8 @@ impl Possibility {
 
     pub(super) fn discard(&mut self, serials: &[Serial]) {
         self.journal.retain(|e| !serials.contains(&e.serial));
-        for attempt in &mut self.attempts {
-            attempt.void |= serials.contains(&attempt.request);
+        for attempt in (self.attempts.iter_mut()).filter(|a| serials.contains(&a.request)) {
+            attempt.standing = Standing::Void;
         }
     }
 
@@ -181,7 +181,8 @@ impl Possibility {
             earlier.last &= !is_request_like(cx, entry.message, earlier.message);
             earlier.last || earlier.identity.retry_key.is_some()
         });
-        if let Some(identity) = entry.identity {
+        // A run that was abandoned cannot be revived from here, so its retry must start a new one.
+        if let Some(identity) = entry.identity.filter(|_| !entry.abandons_run) {
             if self.remembered.len() >= REMEMBERED {
                 self.remembered.pop_front();
             }

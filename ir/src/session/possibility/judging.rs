@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::journal::is_request_like;
-use super::{Attempt, Entry, Fate, Possibility};
+use super::{Attempt, Entry, Fate, Possibility, Standing};
 use crate::Time;
 use crate::monitor::{Carriage, MessageId};
 use crate::session::checks::Writes;
@@ -174,7 +174,10 @@ impl Possibility {
         let request = attempt.request;
         let close = || Way(Acceptance::Close(attempt));
         let answered_long_ago = (self.remembered.iter()).any(|r| r.serial == request && r.answered);
-        if attempt.void || answered_long_ago {
+        if matches!(attempt.standing, Standing::Refuting { .. }) {
+            return Err(Rejection::default());
+        }
+        if attempt.standing == Standing::Void || answered_long_ago {
             return Ok(smallvec![close()]);
         }
         if self.entry(request).is_some_and(|entry| entry.parked) {
@@ -216,6 +219,31 @@ impl Possibility {
             }
             Acceptance::Close(attempt) => self.answer(attempt),
         }
+    }
+
+    /// Sets this possibility aside for a request that it does not allow. False if the message
+    /// opens no call, and so refutes it at once.
+    pub fn lie_dormant(&mut self, cx: &Context, it: &Candidate) -> bool {
+        let Arrival { message, call, .. } = *it.arrival;
+        if call.is_none_or(|call| self.request_of(call).is_some())
+            || matches!(cx.carriage(message), Carriage::Reply { .. })
+        {
+            return false;
+        }
+        let resends = self.journal.iter().any(|entry| {
+            self.is_in_doubt(entry)
+                && entry.message == message
+                && entry.payload == it.arrival.payload
+        });
+        self.attempts.push(Attempt {
+            call,
+            request: it.serial,
+            message,
+            owner: StrandId::MAIN,
+            overlapped: false,
+            standing: Standing::Refuting { resends },
+        });
+        true
     }
 
     fn answer(&mut self, attempt: Attempt) {
@@ -290,7 +318,7 @@ impl Possibility {
             message: it.arrival.message,
             owner,
             overlapped,
-            void: false,
+            standing: Standing::Taken,
         });
     }
 
@@ -316,7 +344,7 @@ impl Possibility {
                 last.abandons_run = true;
             }
             if let Some(attempt) = self.attempts.last_mut() {
-                attempt.void = true;
+                attempt.standing = Standing::Void;
             }
         }
     }

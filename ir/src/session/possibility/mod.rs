@@ -73,8 +73,20 @@ struct Attempt {
     owner: StrandId,
     /// Another attempt was open beside it, so the caller may act on either's reply.
     overlapped: bool,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Standing {
+    Taken,
     /// Its request was dropped along with one that it depended on, so its end changes nothing.
-    void: bool,
+    Void,
+    /// Only other possibilities allow the request. This one lies dormant, and is refuted unless
+    /// the call fails: a caller who resends a lost request may well be told that it had arrived.
+    Refuting {
+        /// It resends a request in doubt here, so a new doubt about it would say the same.
+        resends: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +132,10 @@ impl Possibility {
     /// The open calls, oldest first.
     pub fn open_calls(&self) -> impl Iterator<Item = CallId> {
         self.attempts.iter().filter_map(|attempt| attempt.call)
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        (self.attempts.iter()).any(|a| matches!(a.standing, Standing::Refuting { .. }))
     }
 
     pub fn is_crowded(&self) -> bool {

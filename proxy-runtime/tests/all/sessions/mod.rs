@@ -1,0 +1,11 @@
+//! What sessions decide, with no network and on a clock that the test moves.
+
+mod calls;
+mod early;
+mod engine;
+mod model;
+mod play;
+mod replay;
+mod retries;
+mod runs;
+mod time;

@@ -1,0 +1,175 @@
+use serde_json::{Value as Json, json};
+use sessc_ir::Ir;
+use sessc_proxy_runtime::trace::{Summary, replay};
+
+use super::play::{NONE, TRAVEL, bind, compile, protocol};
+
+pub fn brief(records: &[u8]) -> Vec<String> {
+    let records = str::from_utf8(records).unwrap().lines();
+    let records = records.map(|line| serde_json::from_str::<Json>(line).unwrap());
+    let word = |record: &Json, key: &str| record[key].as_str().map(String::from);
+    let words = |r: Json| ["session", "event", "kind", "blame"].map(|key| word(&r, key));
+    records
+        .map(|r| words(r).into_iter().flatten().collect::<Vec<_>>().join(" "))
+        .collect()
+}
+
+pub fn run(ir: &Ir, trace: &str) -> (Vec<String>, Summary) {
+    let mut records = Vec::new();
+    let summary = replay(ir, trace.as_bytes(), &mut records).unwrap();
+    (brief(&records), summary)
+}
+
+fn lines(lines: &[Json]) -> String {
+    lines.iter().map(|line| format!("{line}\n")).collect()
+}
+
+fn search(session: &str, at: f64, payload: Json) -> Json {
+    json!({"session": session, "at": at, "from": "Customer", "to": "Agent", "label": "search", "payload": payload})
+}
+
+fn good() -> Json {
+    json!({"origin": "A", "destination": "B"})
+}
+
+#[test]
+fn time_stops_at_the_last_line() {
+    let ir = compile(TRAVEL, "Customer");
+    assert_eq!(
+        run(&ir, &lines(&[search("s", 0.0, good()), json!({"at": 6})])).0,
+        NONE
+    );
+    let late = lines(&[search("s", 0.0, good()), json!({"at": 6.01})]);
+    assert_eq!(run(&ir, &late).0, ["s violation timing Agent"]);
+}
+
+#[test]
+fn absent_is_zero_and_null_or_a_wrong_type_is_a_payload_violation() {
+    let trace = lines(&[
+        search("zero", 0.0, json!({})),
+        search("null", 0.0, json!({"origin": null})),
+        search("number", 0.0, json!({"origin": 7})),
+        json!({"at": 0, "from": "Customer", "to": "Agent", "label": "search", "payload": good()}),
+    ]);
+    let (records, summary) = run(&compile(TRAVEL, "Agent"), &trace);
+    let expected = [
+        "zero violation refinement Customer",
+        "null violation payload Customer",
+        "number violation payload Customer",
+        "violation payload Customer",
+    ];
+    assert_eq!(records, expected);
+    assert_eq!((summary.messages, summary.violations), (4, 4));
+}
+
+#[test]
+fn the_reply_to_a_refused_request_is_passed_over() {
+    let mut refused = search("s", 0.0, json!({}));
+    refused["call"] = json!(1);
+    let reply = json!({"session": "s", "at": 1, "call": 1, "from": "Agent", "to": "Customer", "label": "results"});
+    let (records, _) = run(&compile(TRAVEL, "Customer"), &lines(&[refused, reply]));
+    assert_eq!(records, ["s violation refinement Customer"]);
+}
+
+#[test]
+fn an_idle_session_is_evicted_and_raises_no_alarm_when_it_resumes() {
+    let ir = protocol("a() from A to B; b() from A to B; c() from A to B;", "A");
+    let line =
+        |at: u32, label| json!({"session": "s", "at": at, "from": "A", "to": "B", "label": label});
+    let trace = lines(&[line(0, "a"), line(90_000, "b"), line(90_001, "c")]);
+    assert_eq!(run(&ir, &trace).0, ["s incomplete", "s unchecked"]);
+    let reuse = |at| lines(&[line(0, "a"), line(1, "b"), line(2, "c"), line(at, "a")]);
+    assert_eq!(run(&ir, &reuse(3600)).0, ["s violation order A"]);
+    assert_eq!(run(&ir, &reuse(3603)).0, NONE);
+}
+
+#[test]
+fn a_key_born_in_a_reply_names_its_session_and_an_unknown_one_is_unchecked() {
+    let ir = protocol(
+        "open() from A to B; opened() from B to A; close() from A to B;",
+        "A",
+    );
+    let ir = bind(bind(ir, "open", "born", &["opened"]), "close", "joins", &[]);
+    let open = |call: u32| json!({"at": 0, "call": call, "from": "A", "to": "B", "label": "open"});
+    let opened = |call: u32| json!({"session": "k", "at": 0, "call": call, "from": "B", "to": "A", "label": "opened"});
+    let close = |key| json!({"session": key, "at": 0, "from": "A", "to": "B", "label": "close"});
+    let trace = lines(&[
+        open(1),
+        opened(1),
+        close("k"),
+        open(2),
+        opened(2),
+        close("k"),
+        close("other"),
+    ]);
+    assert_eq!(
+        run(&ir, &trace).0,
+        ["k violation order A", "other unchecked"]
+    );
+}
+
+#[test]
+fn the_summary_counts_by_clause_and_lists_what_never_passed() {
+    let trace = lines(&[
+        search("a", 0.0, json!({})),
+        search("b", 0.0, json!({})),
+        search("c", 0.0, good()),
+    ]);
+    let (_, summary) = run(&compile(TRAVEL, "Agent"), &trace);
+    let clauses: Vec<_> = summary
+        .by_clause
+        .iter()
+        .map(|((source, _), n)| (source.as_str(), *n))
+        .collect();
+    assert_eq!(clauses, [("travel.scr:8", 2)]);
+    let labels: Vec<_> = summary.never_taken.iter().map(|(_, label)| label).collect();
+    assert_eq!(labels, ["results", "select", "providerRef", "timeout"]);
+}
+
+#[test]
+fn a_trace_saved_on_windows_gives_the_same_records() {
+    let ir = compile(TRAVEL, "Agent");
+    let trace = format!(
+        "\u{feff}{}\r\n\r\n{}",
+        search("a", 0.0, good()),
+        search("b", 0.0, json!({}))
+    );
+    assert_eq!(run(&ir, &trace).0, ["b violation refinement Customer"]);
+}
+
+#[test]
+fn a_line_that_makes_no_sense_is_named() {
+    let ir = compile(TRAVEL, "Agent");
+    let cases = [
+        (
+            "[1]",
+            "line 2: it is not a JSON object; a trace has one on each line",
+        ),
+        (r#"{"session": "s"}"#, "line 2: it has no `at`"),
+        (
+            r#"{"at": 1, "label": "x"}"#,
+            "line 2: a message needs `from`, `to` and `label`",
+        ),
+        (
+            r#"{"at": 1, "failed": "definite"}"#,
+            "line 2: it ends a call, and has no `call`",
+        ),
+        (
+            r#"{"at": 1e300}"#,
+            "line 2: `at` is too large: it counts seconds, up to 9e9",
+        ),
+        (
+            r#"{"at": 1, "from": "Custmer", "to": "Agent", "label": "search"}"#,
+            r#"line 2: "Custmer" is no role of Travel, which has Customer, Agent, Provider"#,
+        ),
+    ];
+    for (line, cause) in cases {
+        let trace = format!("{{\"at\": 0}}\n{line}");
+        assert_eq!(
+            replay(&ir, trace.as_bytes(), Vec::new())
+                .unwrap_err()
+                .to_string(),
+            cause
+        );
+    }
+}
