@@ -109,20 +109,21 @@ impl Rate {
         for (role, window) in [(letter.from, self.window), (letter.to, seen_window)] {
             let recent = younger_than(window, Expr::Slot(slot));
             let size = Expr::Call(Function::Size, vec![recent.clone()]);
+            let has_room = less(size, Value::Int(self.count.into()));
+            let now = Expr::List(vec![Expr::Now]);
+            let added = Expr::Arithmetic(Operator::Add, recent.clone().into(), now.into());
+
             let effects = lowering.at(edge, role);
             effects.guards.push(Guard {
-                holds: less(size, Value::Int(self.count.into())),
+                holds: has_room.clone(),
                 kind: ViolationKind::Timing,
                 clause: clause.clone(),
             });
+            // Under `observe` this runs even after the guard has failed, and must not overfill.
             effects.assignments.push(Assignment {
                 slot,
                 key: None,
-                value: Expr::Arithmetic(
-                    Operator::Add,
-                    recent.into(),
-                    Expr::List(vec![Expr::Now]).into(),
-                ),
+                value: Expr::If(has_room.into(), added.into(), recent.into()),
                 clause: clause.clone(),
             });
         }
