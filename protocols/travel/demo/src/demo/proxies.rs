@@ -29,23 +29,17 @@ impl Project {
     pub async fn build() -> Result<Project> {
         let folder = TempDir::with_prefix("sessc-demo-")?;
         let out = folder.path().display();
-        println!("$ sessc compile {PROTOCOL} -o {out} --build --debug");
 
         // The proxies need many of the crates that are already built in our own target folder.
         let program = env::current_exe()?;
         let target = program.ancestors().nth(2).ok_or("no target folder")?;
-        let status = Command::new(env!("CARGO"))
-            .args(["run", "--bin", "sessc", "--"])
-            .args(["compile", PROTOCOL, "--build", "--debug", "-o"])
-            .arg(folder.path())
-            .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.."))
-            .env("CARGO_TARGET_DIR", target)
-            .kill_on_drop(true)
-            .status()
-            .await?;
-        if !status.success() {
-            return Err("the proxies did not build".into());
-        }
+        let mut cargo = in_checkout(Path::new(env!("CARGO")), target);
+        succeed(cargo.args(["build", "--bin", "sessc"])).await?;
+
+        println!("$ sessc compile {PROTOCOL} -o {out} --build --debug");
+        let mut sessc = in_checkout(&target.join("debug/sessc"), target);
+        sessc.args(["compile", PROTOCOL, "--build", "--debug", "-o"]);
+        succeed(sessc.arg(folder.path())).await?;
         Ok(Project(folder))
     }
 
@@ -71,6 +65,29 @@ impl Project {
         };
         proxy.ready = proxy.next_record("ready").await?;
         Ok(proxy)
+    }
+}
+
+fn in_checkout(program: &Path, target: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.."))
+        .env("CARGO_TARGET_DIR", target)
+        .kill_on_drop(true);
+    // `cargo run` describes this crate in variables that build scripts watch, and would run again for.
+    for (name, _) in env::vars_os() {
+        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+        if (prefixes.iter()).any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+async fn succeed(command: &mut Command) -> Result {
+    match command.status().await?.success() {
+        true => Ok(()),
+        false => Err("the build failed".into()),
     }
 }
 
