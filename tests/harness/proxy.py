@@ -5,6 +5,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
+from urllib.request import ProxyHandler, build_opener
 
 from harness.process import Process
 
@@ -64,6 +65,12 @@ class Proxy:
         """Stops the proxy, since until then one could still be on its way."""
         assert self.stop() == 0, self.output()
         return self.records("violation")
+
+    def metrics(self) -> dict[str, float]:
+        """By name with labels. Needs `--admin`."""
+        with build_opener(ProxyHandler({})).open(f"http://{self.ready['admin']}/metrics") as page:
+            lines = [line for line in page.read().decode().splitlines() if line[0] != "#"]
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
     def output(self) -> str:
         """Records and logs, over all restarts."""

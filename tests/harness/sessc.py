@@ -47,13 +47,15 @@ class Builder:
     Every protocol goes through the same project, where the runtime's sources stay as they are, so
     only the first build compiles them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, profile: str = "dev") -> None:
+        self.project = folder / "project"
         self._folder = folder
+        self._build = ["--build", "--debug"] if profile == "dev" else ["--build"]
         self._builds = 0
 
     def build(self, protocol: Path, *options: str) -> Path:
         """A folder of its own with the protocol's binaries."""
-        project = self._folder / "project"
-        sessc("compile", protocol, "-o", project, "--build", "--debug", *options)
+
+        sessc("compile", protocol, "-o", self.project, *self._build, *options)
         self._builds += 1
-        return Path(shutil.copytree(project / "bin", self._folder / f"bin-{self._builds}"))
+        return Path(shutil.copytree(self.project / "bin", self._folder / f"bin-{self._builds}"))
