@@ -1,4 +1,17 @@
-#![allow(clippy::unwrap_used, clippy::panic)]
+//! A proxy between scripted peers on loopback.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod codecs;
+mod grpc_streams;
+mod grpc_unary;
+mod http_wire;
+mod lifecycle;
+mod lines;
+mod peers;
+mod proxy;
+mod relaying;
 mod sessions;
+mod start_up;
+mod tls;
+mod upstreams;

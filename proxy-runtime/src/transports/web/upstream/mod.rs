@@ -62,13 +62,12 @@ pub(super) async fn send(
 /// Points a request at an `https://` upstream, under `name` if the client's may be replaced.
 fn address_to(head: &mut request::Parts, name: Option<&Authority>) {
     let is_http2 = head.version == Version::HTTP_2;
-    if is_http2 || head.uri.authority().is_some() {
-        let mut uri = head.uri.clone().into_parts();
-        uri.scheme = Some(Scheme::HTTPS);
-        uri.authority = name.cloned().or(uri.authority);
-        if let Ok(uri) = Uri::from_parts(uri) {
-            head.uri = uri;
-        }
+    let mut uri = head.uri.clone().into_parts();
+    // An HTTP/1 client that takes this for its HTTP proxy names the host in its request line too.
+    uri.scheme = is_http2.then_some(Scheme::HTTPS);
+    uri.authority = name.cloned().or(uri.authority).filter(|_| is_http2);
+    if let Ok(uri) = Uri::from_parts(uri) {
+        head.uri = uri;
     }
     if let Some(Ok(name)) = name.map(|name| HeaderValue::from_str(name.as_str()))
         && (!is_http2 || head.headers.contains_key(HOST))
