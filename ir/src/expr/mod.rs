@@ -114,7 +114,7 @@ pub enum EvalError {
 type Outcome<T = Value> = Result<T, EvalError>;
 
 /// Only a damaged IR, or a dynamic value, gives an operation the wrong type.
-const MISTYPED: EvalError = EvalError::Failed("a value has the wrong type");
+pub const MISTYPED: EvalError = EvalError::Failed("a value has the wrong type");
 const OVERFLOW: EvalError = EvalError::Failed("a result is out of range");
 
 impl fmt::Display for EvalError {

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use http::{HeaderMap, Uri};
 use percent_encoding::percent_decode;
 use sessc_ir::Time;
-use sessc_ir::expr::{EvalError, Expr, Scope};
+use sessc_ir::expr::{EvalError, Expr, MISTYPED, Scope};
 use sessc_ir::monitor::{SlotId, ViolationKind};
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
@@ -160,6 +160,7 @@ impl<'a> Seen<'a> {
                 Err(Fault::Unreadable(failure(mapping, EvalError::TooCostly)))
             }
             Some(fault) if result.as_ref().map_or(true, has_unknown) => Err(fault),
+            _ if result == Err(MISTYPED) => Err(Fault::Invalid(failure(mapping, MISTYPED))),
             _ => Ok(result),
         }
     }

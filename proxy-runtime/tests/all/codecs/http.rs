@@ -46,7 +46,7 @@ wire Api: http {
   undo reply status 503;
   item = request GET "/items/{id}" { session = path.id };
   latest = request GET "/items/latest" { session = connection };
-  hook = request POST "/hook" if body.type == "paid" { note = has(body.note) ? body.note : "none" };
+  hook = request POST "/hook" if body.type == "paid" || body.events.exists(e, e.type == "paid") { note = has(body.note) ? body.note : "none" };
 }
 link C, S over Api;"#;
 
@@ -345,6 +345,10 @@ fn a_condition_on_the_body_cannot_be_dodged() {
         json!(["hook", "o", {"note": "none"}])
     );
     assert_fault(&hook(r#"{"type": "other", "type": "paid"}"#), "invalid");
+    assert_fault(
+        &hook("<h><events><type>x</type><type>paid</type></events></h>"),
+        "invalid",
+    );
     assert_fault(&hook(r#"{"type": "paid""#), "unreadable");
 }
 
