@@ -36,7 +36,7 @@ pub(super) async fn serve(listener: TcpListener, subject: Subject) {
         if connections.len() >= MAX_CONNECTIONS {
             connections.join_next().await;
         }
-        let socket = TokioIo::new(super::accept(&listener).await);
+        let socket = TokioIo::new(super::listener::accept(&listener).await);
         let subject = Arc::clone(&subject);
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(subject.answer(&request)))

@@ -1,6 +1,8 @@
 //! A proxy's life: starting up, accepting connections, draining.
 
 mod admin;
+mod listener;
+mod signals;
 mod worker;
 
 use std::net::SocketAddr;
@@ -12,17 +14,19 @@ use serde::Serialize;
 use serde_json::json;
 use sessc_ir::Ir;
 use sessc_ir::monitor::MessageId;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::Options;
 use crate::codecs::Codecs;
-use crate::options::{Address, Plan};
+use crate::options::Plan;
 use crate::records::Records;
 use crate::sessions::{Engine, Mode};
-use crate::transports::{self, Budget, Dialer, Event, Route};
-use worker::{Accepted, Worker};
+use crate::transports::{self, Budget, Dialer, Route};
+use listener::{hand_out, listen};
+use signals::Signals;
+use worker::Worker;
 
 /// Why a proxy could not start, in one line.
 #[derive(Debug)]
@@ -213,99 +217,6 @@ impl Proxy {
             engine.shut_down();
         });
         let _ = stopping.await;
-    }
-}
-
-async fn listen(address: &Address) -> Result<TcpListener, StartError> {
-    let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
-    let listener = bound.and_then(|listener| {
-        // The default backlog of 128 would drop connections when many clients come at once.
-        socket2::SockRef::from(&listener).listen(4096)?;
-        Ok(listener)
-    });
-    listener.map_err(|cause| StartError::new(format!("cannot listen on {address}: {cause}")))
-}
-
-/// The next connection. Failures, such as too many open files, pass with time.
-async fn accept(listener: &TcpListener) -> TcpStream {
-    let mut logged = false;
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => return socket,
-            Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(cause) => {
-                if !std::mem::replace(&mut logged, true) {
-                    log!("cannot accept a connection: {cause}");
-                }
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        }
-    }
-}
-
-/// Gives a listener's connections to the workers in turn.
-async fn hand_out(
-    listener: TcpListener,
-    index: usize,
-    route: Arc<Route>,
-    room: Arc<Semaphore>,
-    inboxes: Vec<worker::Inbox>,
-) {
-    let mut full = false;
-    for inbox in inboxes.iter().cycle() {
-        let socket = accept(&listener).await;
-        let Ok(permit) = Arc::clone(&room).try_acquire_owned() else {
-            route.counters.count(Event::ConnectionLimit);
-            if !std::mem::replace(&mut full, true) {
-                log!("closing new connections: --max-connections is reached");
-            }
-            continue;
-        };
-        full = false;
-        route.counters.count(Event::Connection);
-        if let Ok(socket) = transports::tune(&socket).and_then(|()| socket.into_std()) {
-            let _ = inbox.send(Accepted {
-                route: index,
-                socket,
-                permit,
-            });
-        }
-    }
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Signals([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Signals> {
-        tokio::signal::windows::ctrl_c().map(Signals)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }
 

@@ -75,23 +75,30 @@ impl Lane {
 }
 
 /// Ends, when it is dropped, a session that is named after a connection or a stream.
-struct Closing(Engine, Arc<str>);
+struct Closing {
+    engine: Engine,
+    session: Arc<str>,
+}
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        self.0.close(Arc::clone(&self.1));
+        self.engine.close(Arc::clone(&self.session));
     }
 }
 
 impl Route {
     fn closes_with_connection(&self, origin: Origin) -> Option<Closing> {
-        (self.codecs.keys_by(&Source::Connection))
-            .then(|| Closing(self.engine.clone(), origin.connection_name().into()))
+        (self.codecs.keys_by(&Source::Connection)).then(|| Closing {
+            engine: self.engine.clone(),
+            session: origin.connection_name().into(),
+        })
     }
 
     fn closes_with_stream(&self, origin: Origin) -> Option<Closing> {
-        (self.codecs.keys_by(&Source::Stream))
-            .then(|| Closing(self.engine.clone(), origin.stream_name().into()))
+        (self.codecs.keys_by(&Source::Stream)).then(|| Closing {
+            engine: self.engine.clone(),
+            session: origin.stream_name().into(),
+        })
     }
 
     /// The refusal of a message that would take the proxy past its memory for messages.

@@ -227,6 +227,17 @@ async fn an_observed_stream_keeps_every_byte_even_past_the_limits() {
 }
 
 #[tokio::test]
+async fn a_session_that_is_named_after_its_stream_ends_with_it() {
+    let (client, proxy, mut server) = scene(&FILL.replace("body.key", "stream"), "").await;
+    server.echo();
+    for _ in 0..2 {
+        assert_eq!(client.call("Fill", "", item(1)).await.verdict(), OK);
+    }
+    assert_eq!(proxy.metric("messages_total passed").await, 2);
+    until(async || proxy.metric("sessc_sessions").await == 0).await;
+}
+
+#[tokio::test]
 async fn a_stream_outlives_the_sessions_on_it() {
     let (client, proxy, mut server) = scene(CHAT, "--idle 50ms").await;
     let mut call = client.begin("Chat", "");

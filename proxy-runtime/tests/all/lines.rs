@@ -23,6 +23,7 @@ wire Smtp: lines {
   after "AUTH" status 334 body line;
   after "LIST" reply until ".";
   after "STARTTLS" status 220 unchecked;
+  after "BDAT" unchecked at once;
   ready = reply connection;
   mail = request "MAIL";
   rcpt = request "RCPT";
@@ -195,6 +196,33 @@ async fn after_starttls_bytes_are_copied() {
         scene.turn("\nDATA\r\n", "\x17").await;
         assert_eq!(scene.end().await, ["unchecked"]);
     }
+}
+
+#[tokio::test]
+async fn going_unchecked_before_any_message_is_reported_too() {
+    let source = MAIL
+        .replace("ready() from S to C;", "")
+        .replace("ready = reply connection;", "");
+    let listener = Listener::new().await;
+    let proxy = Running::start(&source, listener.address, "").await;
+    let (client, server) = (
+        Socket::connect(proxy.address).await,
+        listener.accept().await,
+    );
+    let mut scene = Scene {
+        client,
+        proxy,
+        server,
+    };
+    scene.turn("STARTTLS\r\n", "220 go ahead\r\n").await;
+    assert_eq!(scene.end().await, ["unchecked"]);
+}
+
+#[tokio::test]
+async fn a_counted_body_does_not_wait_for_a_reply() {
+    let mut scene = Scene::greeted("").await;
+    scene.turn("BDAT 8 LAST\r\nDATA\r\nhi", "250 ok\r\n").await;
+    assert_eq!(scene.end().await, ["unchecked"]);
 }
 
 #[tokio::test]

@@ -61,7 +61,7 @@ impl Upstream {
     }
 }
 
-const GET: &str = "GET /a//b HTTP/1.1\r\nHost: signed.test\r\n\r\n";
+const GET: &str = "GET /a//b/../c HTTP/1.1\r\nHost: signed.test\r\n\r\n";
 
 #[tokio::test]
 async fn host_is_the_upstreams_own_name_unless_it_is_signed() {

@@ -47,10 +47,13 @@ impl Table {
 
     /// Stops following a session, as when its messages can no longer be read.
     pub fn give_up(&mut self, key: &Key, reason: &str) {
-        if let Some(&slot) = self.by_key.get(key)
-            && self.phase(slot) != Some(Phase::Unchecked)
-        {
-            self.report(Some(key), |subject| subject.unchecked(None, reason.into()));
+        let phase = self.by_key.get(key).and_then(|&slot| self.phase(slot));
+        if phase == Some(Phase::Unchecked) {
+            return;
+        }
+        self.report(Some(key), |subject| subject.unchecked(None, reason.into()));
+        // One that has had no message yet will have none, so there is nothing to keep.
+        if phase.is_some() {
             let slot = self.insert(key.clone(), Session::unchecked(self.now), self.now);
             self.step_regardless(slot, Event::Tick);
         }

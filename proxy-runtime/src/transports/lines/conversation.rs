@@ -62,7 +62,7 @@ pub(super) struct Conversation<'a, CR, CW, SR, SW> {
     codec: LinesCodec,
     client: &'a mut Peer<CR, CW>,
     server: &'a mut Peer<SR, SW>,
-    /// The session of the latest message.
+    /// The session of the latest message, or else the one that the connection names.
     session: Option<Arc<str>>,
     /// Whether the latest command ended in CRLF, as the lines of its body then must.
     crlf: bool,
@@ -78,6 +78,7 @@ where
     pub fn new(
         route: &'a Route,
         codec: LinesCodec,
+        session: Option<Arc<str>>,
         client: &'a mut Peer<CR, CW>,
         server: &'a mut Peer<SR, SW>,
     ) -> Self {
@@ -86,7 +87,7 @@ where
             codec,
             client,
             server,
-            session: None,
+            session,
             crlf: true,
         }
     }

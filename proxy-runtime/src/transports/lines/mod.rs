@@ -6,6 +6,7 @@ mod terminator;
 
 use std::cell::Cell;
 use std::io;
+use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
@@ -31,10 +32,11 @@ pub(super) async fn serve(
     };
     let ((mut reader, writer), server) = (client.into_split(), tokio::io::split(server));
     let closing = route.closes_with_connection(origin);
+    let session = closing.as_ref().map(|closing| Arc::clone(&closing.session));
     if route.enforces {
-        let _ = enforce(route, codec, (&mut reader, writer), server).await;
+        let _ = enforce(route, codec, session, (&mut reader, writer), server).await;
     } else {
-        observe(route, codec, (&mut reader, writer), server).await;
+        observe(route, codec, session, (&mut reader, writer), server).await;
     }
     drop(closing);
     linger(reader, &mut draining).await;
@@ -43,12 +45,13 @@ pub(super) async fn serve(
 async fn enforce(
     route: &Route,
     codec: LinesCodec,
+    session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
     let limit = route.limits.header_size;
     let (mut client, mut server) = (Peer::new(client, limit), Peer::new(server, limit));
-    let ending = Conversation::new(route, codec, &mut client, &mut server)
+    let ending = Conversation::new(route, codec, session, &mut client, &mut server)
         .follow()
         .await?;
     client.writer.flush().await?;
@@ -74,6 +77,7 @@ async fn enforce(
 async fn observe(
     route: &Route,
     codec: LinesCodec,
+    session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) {
@@ -89,7 +93,7 @@ async fn observe(
     let follow = async {
         let peer = |seen| Peer::new((seen, tokio::io::sink()), route.limits.header_size);
         let (mut client, mut server) = (peer(commands_seen), peer(replies_seen));
-        let mut conversation = Conversation::new(route, codec, &mut client, &mut server);
+        let mut conversation = Conversation::new(route, codec, session, &mut client, &mut server);
         tokio::select! {
             biased;
             // No waker is needed: whoever sets this runs in the same task, and then yields.
