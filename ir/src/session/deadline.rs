@@ -36,7 +36,8 @@ impl Position {
 
     pub fn deadline_of<'a>(&self, cx: &Context<'a>, strand: &Strand) -> Option<Deadline<'a>> {
         let state = cx.state(strand.state);
-        if state.is_final || state.expiry.is_some() {
+        // Nothing is due before the branches end, and they may yet restart the clock.
+        if state.is_final || state.expiry.is_some() || !self.branches_may_end(cx, strand) {
             return None;
         }
         let closes = |edge: &'a Edge| {

@@ -157,7 +157,7 @@ impl Position {
         }
     }
 
-    fn branches_may_end(&self, cx: &Context, strand: &Strand) -> bool {
+    pub fn branches_may_end(&self, cx: &Context, strand: &Strand) -> bool {
         cx.state(strand.state).forks.is_empty()
             || (self.children(strand.id)).all(|c| !c.is_branch() || self.strand_may_end(cx, c))
     }
