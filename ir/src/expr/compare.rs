@@ -26,6 +26,7 @@ pub(super) fn decide(
     outcome
 }
 
+#[inline]
 pub(super) fn relate(relation: Relation, a: &Value, b: &Value, work: &Work) -> Outcome<bool> {
     let test = match relation {
         Relation::Equal => return equal(a, b, work),
@@ -51,13 +52,20 @@ pub(super) fn contains(collection: &Value, item: &Value, work: &Work) -> Outcome
     }
 }
 
+#[inline]
 fn equal(a: &Value, b: &Value, work: &Work) -> Outcome<bool> {
-    work.spend(1)?;
     match (a, b) {
         (Value::String(a), Value::String(b)) => {
-            work.read_bytes(a.len().min(b.len()))?;
+            work.spend(1 + a.len().min(b.len()) / 64)?;
             Ok(a == b)
         }
+        _ => equal_in_general(a, b, work),
+    }
+}
+
+fn equal_in_general(a: &Value, b: &Value, work: &Work) -> Outcome<bool> {
+    work.spend(1)?;
+    match (a, b) {
         (Value::Unknown, _) | (_, Value::Unknown) => Err(EvalError::Unknown),
         (Value::List(a), Value::List(b)) => all_equal(a, b, work),
         (Value::Record(a), Value::Record(b)) => all_equal(a, b, work),

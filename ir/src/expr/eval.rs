@@ -44,17 +44,47 @@ impl<'s, S: Scope> Evaluator<'s, S> {
         Evaluator { scope, work }
     }
 
-    /// Never gives [`Value::Unknown`] itself, though a collection may hold one.
-    fn value<'a>(&'a self, expr: &'a Expr, items: Items<'a>) -> Outcome<Cow<'a, Value>> {
-        self.work.spend(1)?;
-        let borrow = |value: Option<&'a Value>| value.map(Cow::Borrowed).ok_or(ABSENT);
+    #[inline(always)]
+    fn leaf<'a>(&'a self, expr: &'a Expr, items: Items<'a>) -> Option<&'a Value> {
+        match expr {
+            Expr::Const(value) => Some(value),
+            Expr::Input(index) => self.scope.input(*index),
+            Expr::Slot(slot) => self.scope.slot(*slot),
+            Expr::Item(depth) => Some((0..*depth).try_fold(items?, |item, _| item.outer)?.value),
+            _ => None,
+        }
+    }
+
+    /// The value of a leaf, or of a field of one. Most operands are, and this is much the cheapest
+    /// way to get them.
+    #[inline(always)]
+    fn place<'a>(&'a self, expr: &'a Expr, items: Items<'a>) -> Option<&'a Value> {
         let value = match expr {
-            Expr::Const(value) => Cow::Borrowed(value),
-            Expr::Input(index) => borrow(self.scope.input(*index))?,
-            Expr::Slot(slot) => borrow(self.scope.slot(*slot))?,
-            Expr::Item(depth) => {
-                let mut enclosing = std::iter::successors(items, |item| item.outer);
-                borrow(enclosing.nth(*depth as usize).map(|item| item.value))?
+            Expr::Field(record, index) => match self.leaf(record, items)? {
+                Value::Record(fields) => fields.get(*index as usize),
+                _ => None,
+            },
+            _ => self.leaf(expr, items),
+        };
+        value.filter(|value| !matches!(value, Value::Unknown))
+    }
+
+    /// Never gives [`Value::Unknown`] itself, though a collection may hold one.
+    #[inline]
+    fn value<'a>(&'a self, expr: &'a Expr, items: Items<'a>) -> Outcome<Cow<'a, Value>> {
+        match self.place(expr, items) {
+            Some(value) => Ok(Cow::Borrowed(value)),
+            None => self.derive(expr, items),
+        }
+    }
+
+    fn derive<'a>(&'a self, expr: &'a Expr, items: Items<'a>) -> Outcome<Cow<'a, Value>> {
+        self.work.spend(1)?;
+        let value = match expr {
+            Expr::Const(_) | Expr::Input(_) | Expr::Slot(_) | Expr::Item(_) => {
+                return Err(self
+                    .leaf(expr, items)
+                    .map_or(ABSENT, |_| EvalError::Unknown));
             }
             Expr::Field(record, index) => part(self.value(record, items)?, |whole| match whole {
                 Value::Record(fields) => fields.get(*index as usize).ok_or(MISTYPED),
@@ -79,8 +109,19 @@ impl<'s, S: Scope> Evaluator<'s, S> {
         }
     }
 
+    #[inline]
     fn truth(&self, expr: &Expr, items: Items) -> Outcome<bool> {
         self.work.spend(1)?;
+        if let Expr::Compare(relation, left, right) = expr
+            && let Some(left) = self.place(left, items)
+            && let Some(right) = self.place(right, items)
+        {
+            return relate(*relation, left, right, &self.work);
+        }
+        self.test(expr, items)
+    }
+
+    fn test(&self, expr: &Expr, items: Items) -> Outcome<bool> {
         match expr {
             Expr::Not(operand) => Ok(!self.truth(operand, items)?),
             Expr::And(all) => decide(false, all.iter().map(|a| self.truth(a, items))),
@@ -105,16 +146,18 @@ impl<'s, S: Scope> Evaluator<'s, S> {
                 }
             }
             Expr::Each(fold @ (Fold::All | Fold::Exists | Fold::ExistsOne), range, body) => {
-                let range = self.value(range, items)?;
-                let mut results = members(&range)?.map(|value| {
-                    let (value, outer) = (&*value, items);
-                    self.truth(body, Some(&Item { value, outer }))
-                });
-                match fold {
-                    Fold::ExistsOne => {
-                        Ok(results.try_fold(0, |count, holds| Ok(count + u64::from(holds?)))? == 1)
-                    }
-                    _ => decide(*fold == Fold::Exists, results),
+                let holds_of = |value: &Value| {
+                    self.truth(
+                        body,
+                        Some(&Item {
+                            value,
+                            outer: items,
+                        }),
+                    )
+                };
+                match &*self.value(range, items)? {
+                    Value::List(list) => quantify(*fold, list.iter().map(holds_of)),
+                    other => quantify(*fold, members(other)?.map(|key| holds_of(&key))),
                 }
             }
             _ => match *self.value(expr, items)? {
@@ -194,6 +237,16 @@ impl<'s, S: Scope> Evaluator<'s, S> {
             self.work.build_copy(found)?;
         }
         found.convert(ty).ok_or(MISTYPED)
+    }
+}
+
+#[inline]
+fn quantify(fold: Fold, mut results: impl Iterator<Item = Outcome<bool>>) -> Outcome<bool> {
+    match fold {
+        Fold::ExistsOne => {
+            Ok(results.try_fold(0, |count, holds| Ok(count + u64::from(holds?)))? == 1)
+        }
+        _ => decide(fold == Fold::Exists, results),
     }
 }
 

@@ -18,6 +18,17 @@ pub(super) fn call(function: Function, text: &str, arguments: &[&Value], work: &
         (Function::EndsWith, [Value::String(part)]) => Ok(Value::Bool(text.ends_with(&**part))),
         (Function::IndexOf, [Value::String(part)]) => Ok(position(text.find(&**part))),
         (Function::LastIndexOf, [Value::String(part)]) => Ok(position(text.rfind(&**part))),
+        (Function::IndexOf, [Value::String(part), Value::Int(from)]) => {
+            let (before, rest) = split_at(text, *from)?;
+            Ok(position(
+                rest.find(&**part).map(|offset| before.len() + offset),
+            ))
+        }
+        (Function::LastIndexOf, [Value::String(part), Value::Int(last)]) => {
+            let end = split_at(text, *last)?.0.len() + part.len();
+            let (searched, _) = text.split_at(text.floor_char_boundary(end));
+            Ok(position(searched.rfind(&**part)))
+        }
         (Function::LowerAscii, []) => build(&text.to_ascii_lowercase()),
         (Function::UpperAscii, []) => build(&text.to_ascii_uppercase()),
         (Function::Trim, []) => build(text.trim()),

@@ -66,6 +66,8 @@ fn signatures() -> Vec<Signature> {
     add("startsWith", F::StartsWith, &[Text, Text], &Bool);
     add("endsWith", F::EndsWith, &[Text, Text], &Bool);
     add("indexOf", F::IndexOf, &[Text, Text], &Int);
+    add("indexOf", F::IndexOf, &[Text, Text, Int], &Int);
+    add("lastIndexOf", F::LastIndexOf, &[Text, Text, Int], &Int);
     add("lastIndexOf", F::LastIndexOf, &[Text, Text], &Int);
     add("lowerAscii", F::LowerAscii, &[Text], &Text);
     add("upperAscii", F::UpperAscii, &[Text], &Text);

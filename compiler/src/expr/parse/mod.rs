@@ -154,23 +154,35 @@ fn call(receiver: Option<Expression>, name: Name, arguments: Vec<Expression>) ->
     }
 }
 
-fn infix(input: Input<'_>, level: Level) -> Option<(Input<'_>, Infix)> {
-    level.iter().find_map(|(text, infix)| {
-        let found = match infix {
-            Infix::In => keyword(text)(input),
-            _ => symbol(text)(input),
-        };
-        found.ok().map(|(rest, _)| (rest, *infix))
+/// The operator that comes next, and the levels that bind more tightly than it.
+fn infix<'a, 'l>(input: Input<'a>, levels: &'l [Level]) -> Option<(Input<'a>, Infix, &'l [Level])> {
+    levels.iter().enumerate().find_map(|(depth, level)| {
+        level.iter().find_map(|(text, infix)| {
+            let found = match infix {
+                Infix::In => keyword(text)(input),
+                _ => symbol(text)(input),
+            };
+            found
+                .ok()
+                .map(|(rest, _)| (rest, *infix, &levels[depth + 1..]))
+        })
     })
 }
 
 fn infixes<'a>(input: Input<'a>, levels: &[Level], operand: Rule) -> Parsed<'a, Expression> {
-    let Some((level, tighter)) = levels.split_first() else {
-        return operand(input);
-    };
-    let next = |input| infixes(input, tighter, operand);
-    let (mut rest, mut left) = next(input)?;
-    while let Some((after, operator)) = infix(rest, level) {
+    let (rest, first) = operand(input)?;
+    continued(input, (rest, first), levels, operand)
+}
+
+/// Adds to the operand `left`, which began at `input`, the operators of `levels` that follow it.
+fn continued<'a>(
+    input: Input<'a>,
+    (mut rest, mut left): (Input<'a>, Expression),
+    levels: &[Level],
+    operand: Rule,
+) -> Parsed<'a, Expression> {
+    while let Some((after, operator, tighter)) = infix(rest, levels) {
+        let next = |input| nested(input, |input| infixes(input, tighter, operand));
         let right;
         (rest, right) = cut(next).parse(after)?;
         let kind = match operator {
@@ -179,7 +191,9 @@ fn infixes<'a>(input: Input<'a>, levels: &[Level], operand: Rule) -> Parsed<'a, 
             Infix::Arithmetic(operator) => Kind::Arithmetic(operator, left.into(), right.into()),
             Infix::And | Infix::Or => {
                 let mut parts = vec![left, right];
-                while let Some((after, _)) = infix(rest, level).filter(|(_, o)| *o == operator) {
+                while let Some((after, ..)) =
+                    infix(rest, levels).filter(|found| found.1 == operator)
+                {
                     let part;
                     (rest, part) = cut(next).parse(after)?;
                     parts.push(part);
