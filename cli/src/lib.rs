@@ -7,6 +7,7 @@ mod console;
 mod failure;
 mod input;
 pub mod output;
+mod z3;
 
 use std::process::ExitCode;
 
@@ -29,5 +30,6 @@ struct Arguments {
 
 /// Runs the command that the process's arguments name.
 pub fn main(compiler: Compiler) -> ExitCode {
+    let compiler = compiler.with_solver(z3::Z3);
     ExitCode::from(Arguments::parse().command.run(compiler))
 }

@@ -13,6 +13,7 @@ use crate::load::{self, Files, Loaded};
 use crate::lower::Payloads;
 use crate::plugin::{Analysis, Lowering, Plugin};
 use crate::resolve::{DefinitionId, Names};
+use crate::solver::Solver;
 use crate::source::{FileId, SourceLoader, SourceMap};
 use crate::syntax::tree::{self, Extension, ItemKind, TypeExpression};
 use crate::wires::Wiring;
@@ -21,6 +22,7 @@ use crate::{Protocol, check, expr, format, graph, lower, plugins, resolve, synta
 pub struct Compiler {
     plugins: Vec<Box<dyn Plugin>>,
     import_paths: Vec<PathBuf>,
+    solver: Option<Box<dyn Solver>>,
 }
 
 /// What checking a file found.
@@ -64,6 +66,7 @@ impl Compiler {
         Compiler {
             plugins: plugins::stock(),
             import_paths: Vec::new(),
+            solver: None,
         }
     }
 
@@ -74,6 +77,12 @@ impl Compiler {
 
     pub fn with_import_path(mut self, folder: impl Into<PathBuf>) -> Self {
         self.import_paths.push(folder.into());
+        self
+    }
+
+    /// Lets plugins ask `solver` what the built-in prover cannot decide.
+    pub fn with_solver(mut self, solver: impl Solver + 'static) -> Self {
+        self.solver = Some(Box::new(solver));
         self
     }
 
@@ -262,6 +271,7 @@ impl Passes<'_> {
             sources: self.sources,
             declarations: &declarations,
             resolve_type: &resolve_type,
+            solver: self.compiler.solver.as_deref(),
         };
         let mut lowering = Lowering::default();
         self.plugins()

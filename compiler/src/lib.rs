@@ -17,6 +17,7 @@ pub mod plugins;
 pub mod project;
 mod protocol;
 mod resolve;
+pub mod solver;
 pub mod source;
 pub mod syntax;
 pub mod views;

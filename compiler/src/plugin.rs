@@ -20,6 +20,7 @@ use sessc_ir::value::Nanos;
 use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::graph::{EdgeId, Graph, ScopeId};
+use crate::solver::Solver;
 use crate::source::SourceMap;
 use crate::syntax::toolkit::{Input, Parsed};
 use crate::syntax::tree::{Block, Extension, RegionKind, TypeExpression};
@@ -101,6 +102,8 @@ pub struct Analysis<'a> {
     pub declarations: &'a [Extension],
     /// Resolves a type that is written in a scope.
     pub resolve_type: &'a dyn Fn(&TypeExpression, ScopeId) -> Result<Type, Diagnostic>,
+    /// For a [`crate::solver::Prover`], if one is installed.
+    pub solver: Option<&'a dyn Solver>,
 }
 
 /// What one role does when it sends or receives on one edge. `Expr::Input` counts the edge's own

@@ -170,10 +170,14 @@ impl<'g> Flow<'g> {
         }
     }
 
+    /// The start of the protocol, and of the runs that may begin at any time.
+    fn roots(&self) -> impl Iterator<Item = Point> {
+        (self.starts.iter().copied()).filter(|at| self.before(*at).is_empty())
+    }
+
     /// Every point, nearest to the start first. Questions are answered fastest in this order.
     pub fn points(&self) -> Vec<Point> {
-        let roots = self.starts.iter().filter(|at| self.before(**at).is_empty());
-        let mut queue: VecDeque<Point> = roots.copied().collect();
+        let mut queue: VecDeque<Point> = self.roots().collect();
         let mut seen = vec![false; self.vertices.len()];
         let mut order = Vec::new();
         while let Some(point) = queue.pop_front() {

@@ -8,6 +8,7 @@ use super::{Flow, Point, Step};
 use crate::graph::{EdgeId, RegionId};
 use crate::syntax::tree::RegionKind;
 
+#[derive(Default)]
 pub struct Overlap {
     /// For each region of runs, what can happen once one of them may have started.
     later: HashMap<RegionId, Later>,
@@ -78,6 +79,11 @@ impl Overlap {
 }
 
 impl Flow<'_> {
+    /// The points that a session can come to without passing any that `stops` picks.
+    pub fn reachable_without(&self, stops: &dyn Fn(Point) -> bool) -> HashSet<Point> {
+        self.reachable(&Vec::from_iter(self.roots()), stops)
+    }
+
     fn reachable(&self, from: &[Point], stops: &dyn Fn(Point) -> bool) -> HashSet<Point> {
         let (mut pending, mut seen) = (from.to_vec(), HashSet::new());
         while let Some(point) = pending.pop() {

@@ -39,6 +39,29 @@ message all read the values from before it, so only one of them can write a whol
 "`rec X [n<A, B>: int = 0]` declares variables, naming roles of the protocol, and `continue X [n + 1]`
 gives a new value for each of them, in order. A plain `continue X` keeps their values.";
 
+    UNSATISFIABLE = "E0527", "a guard that nothing satisfies",
+"It is proved that this message can never pass: its guard contradicts itself, or the guards and
+`set`s on every way to it. Correct the guard, or remove the branch.";
+
+    MAY_BE_STUCK = "W0521", "a choice where every guard can be false",
+"With the values shown, the role that chooses has no message that it may send, whatever it puts in
+the payload, and whatever it then does is a violation. The run lists the messages that bear on those
+values.
+
+Add a branch for the missing case, or rule the values out by a guard where they first come.";
+
+    BROKEN_INVARIANT = "W0522", "a loop variable that can leave its type",
+"A refinement on a loop variable must hold on entry and at each `continue`. With the values shown it
+does not, and the message before the `continue` is then refused. Add a guard that keeps it true.";
+
+    LEFT_TO_RUN_TIME = "N0520", "a question about guards that is left to run time",
+"sessc tries to prove that something satisfies each guard, and that a choice whose branches all have
+guards can always go on. It decides linear arithmetic, equality, sizes and short lists. It leaves
+open what needs a pattern, a string function, a map's contents, many rounds of a loop, or the order
+of overlapping runs.
+
+Nothing is wrong, and proxies check these guards like any other.";
+
     RACE = "W0520", "a guard that only its sender can check",
 "The guard reads a variable that another message sets, and the two messages can cross on the network.
 The receiver may then hold another value than the sender did, and would refuse a correct message.

@@ -1,6 +1,7 @@
 //! Guards on payloads, and the variables that they can read.
 
 pub mod codes;
+mod proofs;
 pub mod syntax;
 mod values;
 
@@ -9,10 +10,11 @@ use sessc_ir::monitor::{Clause, Guard, ViolationKind};
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 
+use self::proofs::Guards;
 use self::syntax::Where;
-pub use self::values::{DEFAULT_LIMIT, Reading, Values};
+pub use self::values::{DEFAULT_LIMIT, Invariant, Reading, Values};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::graph::Edge;
+use crate::graph::{Edge, EdgeId};
 use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
 use crate::syntax::toolkit::{Input, Parsed};
 use crate::syntax::tree::{Block, Extension};
@@ -52,37 +54,67 @@ impl Plugin for Refinements {
         lowering: &mut Lowering,
         report: &mut Vec<Diagnostic>,
     ) {
-        let (graph, sources) = (protocol.graph, protocol.sources);
+        let errors = |report: &[Diagnostic]| report.iter().filter(|d| d.is_error()).count();
+        let errors_before = errors(report);
         let mut values = Values::new(protocol, lowering, report);
+        let mut guards = Guards::new();
         for edge in values.flow.edges() {
-            for (clause, Where(condition)) in conditions(&graph[edge]) {
+            for (clause, Where(condition)) in conditions(&protocol.graph[edge]) {
                 for conjunct in condition.conjuncts() {
-                    let Some(reading) = values.read(edge, conjunct, &Type::Bool, lowering, report)
-                    else {
-                        continue;
-                    };
+                    let read = values.read(edge, conjunct, &Type::Bool, lowering, report);
+                    let Some(reading) = read else { continue };
                     report.extend(values.explain_race(&reading, edge));
                     let clause = Clause {
-                        source: sources.location(clause.span),
-                        text: sources.one_line(conjunct.span),
+                        source: protocol.sources.location(clause.span),
+                        text: protocol.sources.one_line(conjunct.span),
                     };
-                    for role in [graph.letter(edge).from, graph.letter(edge).to] {
-                        let holds = values.for_role(&reading, edge, role);
-                        if let Some(holds) =
-                            holds.filter(|holds| *holds != Expr::Const(Value::Bool(true)))
-                        {
-                            let (kind, clause) = (ViolationKind::Refinement, clause.clone());
-                            lowering.at(edge, role).guards.push(Guard {
-                                holds,
-                                kind,
-                                clause,
-                            });
-                        }
-                    }
+                    enforce(&values, &reading, edge, &clause, lowering);
+                    guards
+                        .entry(edge)
+                        .or_default()
+                        .push((reading, conjunct.span));
                 }
             }
         }
+        for Invariant { holds, span, .. } in values.invariants() {
+            if let Some(edge) = values.flow.edge(holds.point()) {
+                enforce(
+                    &values,
+                    holds,
+                    edge,
+                    &protocol.sources.clause(*span),
+                    lowering,
+                );
+            }
+        }
+        let readings = guards.values().flatten().map(|(reading, _)| reading);
+        values.protect_secrets(&Vec::from_iter(readings), lowering);
         values.finish(lowering);
+        if errors(report) == errors_before {
+            proofs::prove(&values, &guards, lowering, protocol.solver, report);
+        }
+    }
+}
+
+/// Has each end of `edge` that can check `condition` do so.
+fn enforce(
+    values: &Values,
+    condition: &Reading,
+    edge: EdgeId,
+    clause: &Clause,
+    lowering: &mut Lowering,
+) {
+    let letter = values.flow.graph.letter(edge);
+    for role in [letter.from, letter.to] {
+        let holds = values.for_role(condition, edge, role);
+        if let Some(holds) = holds.filter(|holds| *holds != Expr::Const(Value::Bool(true))) {
+            let (kind, clause) = (ViolationKind::Refinement, clause.clone());
+            lowering.at(edge, role).guards.push(Guard {
+                holds,
+                kind,
+                clause,
+            });
+        }
     }
 }
 

@@ -22,6 +22,24 @@ Reset a clock on a message that this role sends or receives.";
     TOLERANCE_TWICE = "E0604", "a file sets `tolerance` twice",
 "A file has one tolerance, which holds for all of its protocols. Remove one of the two lines.";
 
+    CANNOT_BE_MET = "E0605", "a deadline that cannot be met",
+"It is proved that this message is never on time: its bounds contradict each other, or the bounds of
+the messages before it have always used up its time. Correct the bounds, or reset the clock later.";
+
+    MAY_BE_TOO_LATE = "W0602", "a role that can be due to act when it cannot",
+"Every message of the run shown keeps to its bounds, and yet this role is left with no time at which
+it may send. Its proxy then blames it for a delay that is not its own.
+
+Bound the messages before it with `within`, reset the clock later, or add a branch for being late.
+A clock that a loop never resets passes any deadline in the end.";
+
+    LEFT_TO_RUN_TIME = "N0601", "a question about deadlines that is left to run time",
+"sessc tries every schedule of the protocol to prove that each role can always meet its bounds. It
+leaves open the bounds that depend on a value, deadlines that span parallel blocks, and protocols
+with more than 32 clocks or with too many schedules.
+
+Nothing is wrong, and proxies check these bounds like any other.";
+
     NOTHING_BEFORE = "W0601", "a `within` with no event to run from",
 "`within` runs from the sender's previous event in the same run. The first message of a session or of
 a run has none, and may never come at all, so nothing is checked.

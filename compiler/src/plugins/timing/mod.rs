@@ -4,9 +4,11 @@ mod bounds;
 mod clocks;
 pub mod codes;
 pub mod syntax;
+mod zones;
 
 use self::codes::TOLERANCE_TWICE;
 use self::syntax::Tolerance;
+use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
 use crate::source::Span;
@@ -60,5 +62,9 @@ impl Plugin for Timing {
             lowering.tolerance = Some(*tolerance);
         }
         bounds::lower(protocol, lowering, report);
+    }
+
+    fn verify(&self, protocol: &Protocol, report: &mut Vec<Diagnostic>) {
+        zones::verify(protocol, report);
     }
 }

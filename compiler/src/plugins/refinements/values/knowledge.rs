@@ -11,15 +11,13 @@ use crate::graph::EdgeId;
 use crate::plugins::refinements::codes::SENDER_CANNOT_KNOW;
 
 impl Values<'_> {
-    pub(super) fn spread_ignorance_and_secrets(&mut self) {
+    pub(super) fn spread_ignorance(&mut self) {
         self.settle(|values, index| {
             let write = &values.writes[index];
             let mut knowers = write.knowers.clone();
             knowers.retain(|role| values.knows(*role, &write.value));
-            let secret = values.is_secret(&write.value);
-            let changed = knowers != write.knowers || secret != write.value.secret;
-            let write = &mut values.writes[index];
-            (write.knowers, write.value.secret) = (knowers, secret);
+            let changed = knowers != write.knowers;
+            values.writes[index].knowers = knowers;
             changed
         });
     }
@@ -34,12 +32,6 @@ impl Values<'_> {
             .count()
             > 0
         {}
-    }
-
-    /// Whether a secret flows into the result.
-    pub fn is_secret(&self, reading: &Reading) -> bool {
-        let mut sources = reading.reads.iter().flat_map(|read| read.sources.iter());
-        reading.secret || sources.any(|write| self.writes[*write].value.secret)
     }
 
     pub(super) fn knows(&self, role: RoleId, reading: &Reading) -> bool {

@@ -50,6 +50,20 @@ impl Values<'_> {
         }
     }
 
+    /// What each point gives to a slot, whoever knows it. A map with a new key is left unknown.
+    pub fn updates(&self) -> impl Iterator<Item = (Point, SlotId, Expr)> {
+        self.in_order().flat_map(|(index, write)| {
+            let value = match write.key {
+                Some(_) => Expr::Const(Value::Unknown),
+                None => write.value.expr.clone(),
+            };
+            // A variable keeps its value where a run passes its declaration again.
+            let is_idle = write.is_initial && matches!(write.target, Target::Variable(_));
+            let slots = self.slots_of(index).into_iter().filter(move |_| !is_idle);
+            slots.map(move |slot| (write.point, slot, value.clone()))
+        })
+    }
+
     /// The writes, each after those on the way to it.
     fn in_order(&self) -> impl Iterator<Item = (usize, &Write)> {
         let indices = self

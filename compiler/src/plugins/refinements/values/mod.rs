@@ -4,9 +4,12 @@
 //! share its slot.
 
 mod knowledge;
+mod loops;
 mod lower;
 mod names;
 mod races;
+mod secrets;
+mod variables;
 mod writes;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,6 +20,7 @@ use sessc_ir::monitor::{RoleId, SlotId};
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 
+use super::syntax::Var;
 use crate::diagnostic::Diagnostic;
 use crate::expr::Expression;
 use crate::flow::{Flow, Overlap, Point};
@@ -41,6 +45,14 @@ pub struct Values<'a> {
     keepers: HashMap<String, Vec<Keeper>>,
     /// The values with which the slots of loop variables start, by name.
     initials: HashMap<String, Value>,
+    invariants: Vec<Invariant>,
+}
+
+/// The refinement of a loop variable, applied to one of the values that it is given.
+pub struct Invariant {
+    pub holds: Reading,
+    pub span: Span,
+    pub value: Span,
 }
 
 /// What `var` declares.
@@ -119,9 +131,15 @@ impl<'a> Values<'a> {
             let effects = lowering.effects(edge, protocol.graph.letter(edge).from);
             effects.is_some_and(|effects| effects.awaits_runs)
         };
+        // Only variables are shared among runs.
+        let mut marks = protocol.graph.marks.iter();
+        let overlap = match marks.any(|mark| mark.extension.get::<Var>().is_some()) {
+            true => Overlap::new(&flow, &awaits_runs),
+            false => Overlap::default(),
+        };
         let mut values = Values {
             protocol,
-            overlap: Overlap::new(&flow, &awaits_runs),
+            overlap,
             flow,
             variables: Vec::new(),
             variable_named: HashMap::new(),
@@ -129,9 +147,10 @@ impl<'a> Values<'a> {
             writes_at: HashMap::new(),
             keepers: HashMap::new(),
             initials: HashMap::new(),
+            invariants: Vec::new(),
         };
         values.find_writes(lowering, report);
-        values.spread_ignorance_and_secrets();
+        values.spread_ignorance();
         values.spread_disputes();
         values
     }
@@ -163,12 +182,26 @@ impl<'a> Values<'a> {
         is_sure.then(|| self.before_edge(&reading.expr, reading.point, role, edge))?
     }
 
+    pub fn invariants(&self) -> &[Invariant] {
+        &self.invariants
+    }
+
     fn writes_at(&self, point: Point) -> impl Iterator<Item = usize> {
         self.writes_at.get(&point).into_iter().flatten().copied()
     }
 }
 
 impl Reading {
+    fn sources_of(&self, slot: SlotId) -> impl Iterator<Item = usize> {
+        let read = self.reads.iter().find(|read| read.slot == slot);
+        read.into_iter()
+            .flat_map(|read| read.sources.iter().copied())
+    }
+
+    pub fn point(&self) -> Point {
+        self.point
+    }
+
     pub fn expr(&self) -> &Expr {
         &self.expr
     }

@@ -8,7 +8,7 @@ use sessc_ir::monitor::{Slot, SlotKind};
 use sessc_ir::types::{RecordType, Type};
 use sessc_ir::value::Value;
 
-use super::{DEFAULT_LIMIT, Keeper, Read, Reading, Target, Values};
+use super::{DEFAULT_LIMIT, Keeper, Read, Reading, Target, Values, Write};
 use crate::diagnostic::Diagnostic;
 use crate::expr::{self, Environment, Expression, Resolved, Typed};
 use crate::flow::{Flow, Point, Reach, Step};
@@ -22,6 +22,8 @@ struct Names<'v, 'a> {
     values: &'v mut Values<'a>,
     lowering: &'v mut Lowering,
     point: Point,
+    /// Names that stand for the value of a write.
+    given: &'v [(&'v Name, usize)],
     reads: Vec<Read>,
 }
 
@@ -29,6 +31,19 @@ impl Values<'_> {
     /// Checks an expression that is evaluated at `point`, before what is written there.
     pub(super) fn check(
         &mut self,
+        point: Point,
+        expression: &Expression,
+        ty: &Type,
+        lowering: &mut Lowering,
+        report: &mut Vec<Diagnostic>,
+    ) -> Option<Reading> {
+        self.check_given(&[], point, expression, ty, lowering, report)
+    }
+
+    /// As [`Values::check`], where each of the `given` names stands for the value of a write.
+    pub(super) fn check_given(
+        &mut self,
+        given: &[(&Name, usize)],
         point: Point,
         expression: &Expression,
         ty: &Type,
@@ -45,6 +60,7 @@ impl Values<'_> {
             values: self,
             lowering,
             point,
+            given,
             reads: Vec::new(),
         };
         let checked = expr::check(expression, Some(ty), &mut names);
@@ -245,6 +261,12 @@ impl Names<'_, '_> {
     }
 
     fn lookup(&mut self, name: &Name) -> Result<Option<Typed>, Diagnostic> {
+        if let Some((_, write)) = self.given.iter().find(|(given, _)| given.text == name.text) {
+            let Write { value, ty, .. } = &self.values.writes[*write];
+            self.reads.extend(value.reads.iter().cloned());
+            let (expr, ty, secret) = (value.expr.clone(), ty.clone(), value.secret);
+            return Ok(Some(Typed { expr, ty, secret }));
+        }
         let is_message = matches!(self.values.flow.step(self.point), Step::Message(_));
         let variable = self
             .values

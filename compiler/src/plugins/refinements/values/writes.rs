@@ -3,27 +3,24 @@
 use std::collections::BTreeSet;
 
 use sessc_ir::expr::Expr;
-use sessc_ir::monitor::{Slot, SlotId, SlotKind};
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 
-use super::names::is_collection;
 use super::{Reading, Target, Values, Variable, Write};
 use crate::diagnostic::Diagnostic;
-use crate::expr::{self, Expression};
+use crate::expr::Expression;
 use crate::flow::{Flow, Point, Reach, Step};
-use crate::graph::{EdgeId, MarkId};
+use crate::graph::EdgeId;
 use crate::plugin::Lowering;
-use crate::plugins::refinements::codes::{BAD_LIMIT, BAD_LOOP_VARIABLES, BAD_SET, BAD_VARIABLE};
-use crate::plugins::refinements::syntax::{LoopUpdates, LoopVariables, Set, Sets, Var};
+use crate::plugins::refinements::codes::BAD_SET;
+use crate::plugins::refinements::syntax::{Set, Sets, Var};
 use crate::source::Span;
-use crate::syntax::tree::Name;
 
 /// A write whose expressions are checked once all writes, and so all types, are known.
-struct Unchecked<'a> {
-    write: usize,
-    key: Option<(&'a Expression, Type)>,
-    value: &'a Expression,
+pub(super) struct Unchecked<'a> {
+    pub write: usize,
+    pub key: Option<(&'a Expression, Type)>,
+    pub value: &'a Expression,
 }
 
 impl<'a> Values<'a> {
@@ -59,9 +56,10 @@ impl<'a> Values<'a> {
             }
         }
         self.find_initial_writes();
+        self.find_invariants(lowering, report);
     }
 
-    fn add_write(
+    pub(super) fn add_write(
         &mut self,
         point: Point,
         target: Target,
@@ -122,105 +120,6 @@ impl<'a> Values<'a> {
             .value
             .reads
             .extend(key.reads.into_iter().chain(itself));
-    }
-
-    fn declare(
-        &mut self,
-        point: Point,
-        var: &Var,
-        lowering: &mut Lowering,
-        report: &mut Vec<Diagnostic>,
-    ) {
-        let key = (self.flow.scope(point), var.name.text.clone());
-        let index = *self
-            .variable_named
-            .entry(key)
-            .or_insert(self.variables.len());
-        if index == self.variables.len() {
-            let made = self.variable_slot(point, var, lowering, report);
-            let (slot, ty) = made.map_or((None, Type::Bool), |(slot, ty)| (Some(slot), ty));
-            let (name, writes) = (var.name.clone(), Vec::new());
-            self.variables.push(Variable {
-                name,
-                slot,
-                ty,
-                writes,
-            });
-        }
-        let Variable { name, slot, ty, .. } = &self.variables[index];
-        if name.span != var.name.span {
-            let error = Diagnostic::new(
-                BAD_VARIABLE,
-                var.name.span,
-                format!("`{name}` is declared twice"),
-            );
-            report.push(error.related(name.span, "first here"));
-        } else if let Some(SlotKind::Value { initial, .. }) =
-            slot.map(|s| &lowering.slots()[s.index()].kind)
-        {
-            let initial = Expr::Const(initial.clone());
-            self.add_write(
-                point,
-                Target::Variable(index),
-                ty.clone(),
-                name.span,
-                initial,
-            );
-        }
-    }
-
-    fn variable_slot(
-        &mut self,
-        point: Point,
-        var: &Var,
-        lowering: &mut Lowering,
-        report: &mut Vec<Diagnostic>,
-    ) -> Option<(SlotId, Type)> {
-        let (scope, name) = (self.flow.scope(point), &var.name);
-        let ty = (self.protocol.resolve_type)(&var.ty, scope)
-            .map_err(|e| report.push(e))
-            .ok()?;
-        if let Some(read) = var.initial.free_names().first() {
-            let message = format!("`{name}` must start as a constant");
-            report.push(
-                Diagnostic::new(BAD_VARIABLE, read.span, message).help("`set` it on a message"),
-            );
-            return None;
-        }
-        let initial = self.check(point, &var.initial, &ty, lowering, report)?;
-        let initial = expr::constant(&initial.expr)?.map_err(|cause| {
-            let message = format!("this always fails: {cause}");
-            report.push(Diagnostic::new(
-                expr::codes::ALWAYS_FAILS,
-                var.initial.span,
-                message,
-            ));
-        });
-        let initial = initial.ok()?;
-        report.extend(limit_fault(var, &ty, &initial));
-        report.extend(self.misplacement(point, name));
-        let slot = lowering.slot(&format!("var {name} in {scope:?}"), || Slot {
-            name: name.text.clone(),
-            shared: true,
-            kind: SlotKind::Value {
-                limit: var.limit.map(|(limit, _)| limit),
-                ty: ty.clone(),
-                initial,
-            },
-        });
-        Some((slot, ty))
-    }
-
-    /// A `var` that follows a message of its own protocol.
-    fn misplacement(&self, point: Point, name: &Name) -> Option<Diagnostic> {
-        let (graph, scope) = (self.flow.graph, self.flow.scope(point));
-        let earlier = |edge: &&crate::graph::Edge| edge.scope == scope && edge.span < name.span;
-        let edge = graph.edges.iter().find(earlier)?;
-        let message = format!("`{name}` must be declared at the start of its protocol");
-        Some(
-            Diagnostic::new(BAD_VARIABLE, name.span, message)
-                .related(edge.span, "move it above this"),
-        )
     }
 
     fn message_writes(
@@ -292,58 +191,6 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
-    fn loop_writes(
-        &mut self,
-        point: Point,
-        id: MarkId,
-        unchecked: &mut Vec<Unchecked<'a>>,
-    ) -> Vec<Diagnostic> {
-        let graph = self.flow.graph;
-        let (mark, head) = (&graph[id], &graph[graph[id].loop_head.unwrap_or(id)]);
-        let declared = head
-            .extension
-            .get::<LoopVariables>()
-            .map_or(&[][..], |all| &all.0);
-        let values: Vec<&Expression> = match mark.extension.get::<LoopUpdates>() {
-            Some(updates) => updates.0.iter().collect(),
-            None => declared.iter().map(|variable| &variable.initial).collect(),
-        };
-        if values.len() != declared.len() {
-            let (wanted, given) = (declared.len(), values.len());
-            let message = format!("the loop declares {wanted} variable(s), and this gives {given}");
-            return vec![Diagnostic::new(
-                BAD_LOOP_VARIABLES,
-                mark.extension.span,
-                message,
-            )];
-        }
-        let (mut faults, roles) = (Vec::new(), &graph[head.scope].roles);
-        for (variable, value) in declared.iter().zip(values) {
-            for role in variable
-                .roles
-                .iter()
-                .filter(|role| !roles.contains_key(&role.text))
-            {
-                let message = format!("there is no role called `{role}`");
-                let error = Diagnostic::new(BAD_LOOP_VARIABLES, role.span, message);
-                faults.push(error.suggest(&role.text, roles.keys()));
-            }
-            match (self.protocol.resolve_type)(&variable.ty, head.scope) {
-                Ok(ty) => {
-                    let target = Target::Name(variable.name.text.clone());
-                    let write = self.add_write(point, target, ty, value.span, UNKNOWN);
-                    unchecked.push(Unchecked {
-                        write,
-                        key: None,
-                        value,
-                    });
-                }
-                Err(error) => faults.push(error),
-            }
-        }
-        faults
-    }
-
     /// A constant that is the first value of its target becomes its slot's initial value, which
     /// every role knows with no message.
     fn find_initial_writes(&mut self) {
@@ -392,34 +239,4 @@ impl<'a> Values<'a> {
 }
 
 /// Stands for an expression that is not checked yet, or is at fault.
-const UNKNOWN: Expr = Expr::Const(Value::Unknown);
-
-fn limit_fault(var: &Var, ty: &Type, initial: &Value) -> Option<Diagnostic> {
-    let size = match initial {
-        Value::List(items) => items.len(),
-        Value::Map(entries) => entries.len(),
-        _ => 0,
-    };
-    let name = &var.name;
-    match var.limit {
-        None if is_collection(ty) => Some(
-            Diagnostic::new(
-                BAD_LIMIT,
-                name.span,
-                format!("the collection `{name}` has no limit"),
-            )
-            .help("say how many items it may hold, before the `;`: `limit 1000`"),
-        ),
-        Some((_, span)) if !is_collection(ty) => Some(Diagnostic::new(
-            BAD_LIMIT,
-            span,
-            format!("`{ty}` takes no limit"),
-        )),
-        Some((limit, span)) if size > limit as usize => Some(Diagnostic::new(
-            BAD_LIMIT,
-            span,
-            format!("`{name}` starts with {size} items"),
-        )),
-        _ => None,
-    }
-}
+pub(super) const UNKNOWN: Expr = Expr::Const(Value::Unknown);

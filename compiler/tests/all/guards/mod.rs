@@ -1,0 +1,12 @@
+//! Expressions, the solver, and the `refinements` and `timing` plugins.
+
+mod against_cel;
+mod diagnostics;
+mod expressions;
+mod knowledge;
+mod proofs;
+mod refinements;
+mod solver;
+mod support;
+mod timing;
+mod zones;
