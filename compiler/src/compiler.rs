@@ -10,6 +10,7 @@ use sessc_ir::{FORMAT_VERSION, Ir};
 use crate::diagnostic::{Code, Diagnostic, MAX_ERRORS, closest, list};
 use crate::graph::ScopeId;
 use crate::load::{self, Files, Loaded};
+use crate::local::{self, LocalProtocol};
 use crate::lower::Payloads;
 use crate::plugin::{Analysis, Lowering, Plugin};
 use crate::resolve::{DefinitionId, Names};
@@ -35,6 +36,8 @@ pub struct Checked {
     pub files: Vec<tree::File>,
     /// The protocols that passed.
     pub protocols: Vec<Protocol>,
+    /// The first file's local protocols that passed, other than `aux` ones and those of components.
+    pub locals: Vec<LocalProtocol>,
     wiring: Wiring,
 }
 
@@ -97,6 +100,7 @@ impl Compiler {
             check::CODES,
             expr::codes::CODES,
             wires::CODES,
+            local::CODES,
             format::CODES,
         ];
         let mut codes = passes.concat();
@@ -161,6 +165,7 @@ impl Compiler {
             .into_iter()
             .filter_map(|root| passes.run(root, &mut report))
             .collect();
+        let locals = local::top_level(&loaded.files[0], &names, &mut report);
         if !report.iter().any(Diagnostic::is_error) {
             wiring.check(&protocols, &loaded.files, &mut report);
         }
@@ -170,6 +175,7 @@ impl Compiler {
             sources: files.sources,
             files: loaded.files,
             protocols,
+            locals,
             wiring,
         })
     }
@@ -221,7 +227,9 @@ fn roots(
         };
     let all = names.definitions.iter().enumerate();
     let offered = all
-        .filter(|(_, definition)| homes.contains(&definition.file))
+        .filter(|(_, definition)| {
+            homes.contains(&definition.file) && definition.syntax.at.is_none()
+        })
         .map(|(id, definition)| (id, definition.syntax));
     let Some(wanted) = wanted else {
         return Ok(offered
@@ -345,6 +353,7 @@ impl Checked {
             protocol: protocol.name.text.clone(),
             monitor,
             wires,
+            component: None,
         })
     }
 }

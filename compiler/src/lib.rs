@@ -2,6 +2,7 @@
 
 mod check;
 mod compiler;
+pub mod components;
 pub mod diagnostic;
 pub mod diagram;
 pub mod doc;
@@ -11,6 +12,7 @@ mod format;
 pub mod generate;
 pub mod graph;
 pub mod load;
+pub mod local;
 mod lower;
 pub mod plugin;
 pub mod plugins;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::mediator::Component;
 use crate::monitor::Monitor;
 use crate::wire::Wire;
 
@@ -17,7 +18,11 @@ pub struct Ir {
     pub format: u32,
     pub protocol: String,
     pub monitor: Monitor,
+    /// What crosses the network.
     pub wires: Vec<Wire>,
+    /// Present exactly when the proxy translates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<Component>,
 }
 
 #[derive(Debug)]
@@ -51,7 +56,9 @@ impl Ir {
     /// Checks that every reference inside the IR leads somewhere.
     pub fn validate(&self) -> Result<(), String> {
         self.monitor.validate()?;
-        (self.wires.iter()).try_for_each(|wire| wire.validate(&self.monitor))
+        (self.wires.iter()).try_for_each(|wire| wire.validate(&self.monitor))?;
+        self.component_side().iter().try_for_each(Ir::validate)?;
+        (self.component.iter()).try_for_each(|it| it.validate_mediator(&self.monitor))
     }
 }
 

@@ -7,6 +7,7 @@
 pub mod expr;
 mod format;
 pub mod json;
+pub mod mediator;
 pub mod monitor;
 pub mod session;
 mod time;

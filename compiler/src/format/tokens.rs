@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::source::Span;
-use crate::syntax::tree::{Block, Extension, File, ItemKind, StatementKind};
+use crate::syntax::tree::{Block, Extension, File, StatementKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -130,8 +130,9 @@ impl Marks {
         let mut marks = Marks::default();
         for item in &file.items {
             marks.statements.insert(item.span.start);
-            if let ItemKind::Protocol(protocol) = &item.kind {
-                marks.callables.insert(protocol.name.span.end);
+            if let Some(protocol) = item.protocol() {
+                let name = protocol.at.as_ref().unwrap_or(&protocol.name);
+                marks.callables.insert(name.span.end);
                 marks.block(&protocol.body);
             }
         }

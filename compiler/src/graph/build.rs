@@ -194,9 +194,13 @@ impl Closure<'_> {
                 Point::Message(sending) => self.add_edge(node, sending, marks)?,
                 Point::Choice {
                     chooser,
+                    others,
                     span,
                     branches,
                 } => {
+                    if entry.choice.is_none() {
+                        entry.other_choosers.clone_from(others);
+                    }
                     entry.choice.get_or_insert(*span);
                     entry.chooser.get_or_insert(*chooser);
                     todo.extend(branches.iter().rev().map(|branch| (*branch, marks.clone())));

@@ -25,6 +25,7 @@ pub(super) enum Point {
     Message(Box<Sending>),
     Choice {
         chooser: RoleId,
+        others: Vec<RoleId>,
         span: Span,
         branches: Vec<PointId>,
     },
@@ -198,7 +199,11 @@ impl<'s> Builder<'_, 's> {
                 );
                 self.add(Point::Mark(mark, next))
             }
-            StatementKind::Choice { at, branches } => {
+            StatementKind::Choice {
+                at,
+                others,
+                branches,
+            } => {
                 let branches = branches
                     .iter()
                     .map(|branch| self.block(branch, frame, next))
@@ -206,7 +211,8 @@ impl<'s> Builder<'_, 's> {
                 let chooser = self.role(at, frame);
                 self.add(Point::Choice {
                     chooser,
-                    span: span.to(at.span),
+                    others: others.iter().map(|role| self.role(role, frame)).collect(),
+                    span: span.to(others.last().unwrap_or(at).span),
                     branches,
                 })
             }
@@ -240,7 +246,8 @@ impl<'s> Builder<'_, 's> {
                 roles,
             } => {
                 let file = self.flow.graph[frame.scope].file;
-                let Ok(definition) = self.names.protocol(protocol, file) else {
+                let Ok(definition) = self.names.callee(protocol, roles, frame.callee.definition)
+                else {
                     return next;
                 };
                 let syntax = self.names.definitions[definition].syntax;

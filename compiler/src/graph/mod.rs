@@ -103,6 +103,8 @@ pub struct Node {
     /// The `choice at R` that this node stands for.
     pub choice: Option<Span>,
     pub chooser: Option<RoleId>,
+    /// In a local protocol, the further senders of `choice at A, B`.
+    pub other_choosers: Vec<RoleId>,
 }
 
 /// One occurrence of a message. A statement gives several edges if it has several receivers, is

@@ -38,7 +38,11 @@ pub(super) fn check(
         calls,
         report,
     };
-    walk.block(&protocol.body, true);
+    let before = walk.report.len();
+    protocol.at.iter().for_each(|role| walk.role(role));
+    if walk.report.len() == before {
+        walk.block(&protocol.body, true);
+    }
 }
 
 impl<'s> Walk<'_, 's> {
@@ -59,8 +63,13 @@ impl<'s> Walk<'_, 's> {
         match &statement.kind {
             StatementKind::Message(message) => self.message(message),
             StatementKind::Disconnect(one, other) => self.roles([one, other]),
-            StatementKind::Choice { at, branches } => {
+            StatementKind::Choice {
+                at,
+                others,
+                branches,
+            } => {
                 self.role(at);
+                self.roles(others);
                 branches
                     .iter()
                     .for_each(|branch| self.block(branch, is_tail));
@@ -77,7 +86,7 @@ impl<'s> Walk<'_, 's> {
                 roles,
             } => {
                 self.roles(roles);
-                match self.names.protocol(protocol, self.file()) {
+                match self.names.callee(protocol, roles, self.id) {
                     Ok(callee) => {
                         let (caller, span) = (self.id, statement.span);
                         self.calls.push(Call {
@@ -110,6 +119,8 @@ impl<'s> Walk<'_, 's> {
         self.role(&message.from);
         self.roles(&message.to);
         if let Some(same) = message.to.iter().find(|to| to.text == message.from.text) {
+            // One end of a local protocol's message is written in its header.
+            let same = std::cmp::max_by_key(same, &message.from, |end| end.span);
             let text = format!("{same} sends `{}` to itself", message.signature.label);
             self.report
                 .push(Diagnostic::new(TO_ITSELF, same.span, text));

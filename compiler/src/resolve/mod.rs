@@ -2,6 +2,7 @@
 
 mod body;
 mod calls;
+mod locals;
 mod types;
 
 use std::collections::HashMap;
@@ -84,6 +85,8 @@ struct Module<'s> {
     has_gaps: bool,
     modules: HashMap<String, FileId>,
     protocols: Table<'s, DefinitionId>,
+    /// By name, and then by role.
+    locals: HashMap<&'s str, Table<'s, DefinitionId>>,
     types: Table<'s, Declared<'s>>,
 }
 
@@ -170,9 +173,19 @@ impl<'s> Names<'s> {
                         report,
                     );
                 }
-                ItemKind::Protocol(syntax) => {
+                kind => {
+                    let Some(syntax) = item.protocol() else {
+                        continue;
+                    };
                     let id = self.definitions.len();
-                    declare(&mut module.protocols, &syntax.name, id, "protocol", report);
+                    match (kind, &syntax.at) {
+                        (ItemKind::Component(_), _) => {}
+                        (_, Some(role)) => {
+                            let parts = module.locals.entry(&syntax.name.text).or_default();
+                            declare(parts, role, id, "local protocol at", report);
+                        }
+                        _ => declare(&mut module.protocols, &syntax.name, id, "protocol", report),
+                    }
                     let span = item.span;
                     let gaps =
                         gaps_before(file.id, span.end + 1) - gaps_before(file.id, span.start);
@@ -183,11 +196,17 @@ impl<'s> Names<'s> {
                         is_sound: gaps == 0,
                     });
                 }
-                _ => {}
             }
         }
         module.has_gaps = loose_gaps > 0;
         self.modules.push(module);
+    }
+
+    pub fn id_of(&self, syntax: &tree::Protocol) -> Option<DefinitionId> {
+        let place = |definition: &Definition| definition.syntax.name.span;
+        self.definitions
+            .binary_search_by_key(&syntax.name.span, place)
+            .ok()
     }
 
     fn module(&self, file: FileId) -> &Module<'s> {
@@ -203,7 +222,7 @@ impl<'s> Names<'s> {
         self.module(from).modules.get(&parts.join(".")).copied()
     }
 
-    pub fn protocol(&self, name: &QualifiedName, from: FileId) -> Result<DefinitionId, Diagnostic> {
+    fn protocol(&self, name: &QualifiedName, from: FileId) -> Result<DefinitionId, Diagnostic> {
         let home = self.home(name, from).map(|file| self.module(file));
         let found = home.and_then(|module| module.protocols.get(&*name.last.text));
         found.map(|(_, id)| *id).ok_or_else(|| {

@@ -13,10 +13,21 @@ use super::{Grammar, UNKNOWN_PLUGIN};
 use crate::diagnostic::Diagnostic;
 use crate::plugin::{Place, Plugin};
 use crate::source::{FileId, SourceMap};
-use crate::wires;
+use crate::{components, wires};
 
 const OPENING_WORDS: &[&str] = &[
-    "module", "use", "import", "type", "data", "sig", "aux", "explicit", "global", "protocol",
+    "module",
+    "use",
+    "import",
+    "type",
+    "data",
+    "sig",
+    "aux",
+    "explicit",
+    "global",
+    "protocol",
+    "local",
+    "component",
 ];
 
 /// The pragmas of nuscr that ask for nothing that sessc does not do anyway.
@@ -79,9 +90,13 @@ impl Grammar<'_> {
             "use" => self.uses(input),
             "import" => import(input),
             "type" | "data" | "sig" => type_declaration(self, input),
-            "aux" | "explicit" | "global" | "protocol" => self.protocol(input),
+            "aux" | "explicit" | "global" | "local" | "protocol" => self.protocol(input),
             "nested" => unsupported(input, "nested protocols"),
-            "local" => unsupported(input, "local protocols"),
+            "component" => {
+                let block = |role: &Name, input| self.local_block(role, input);
+                let (rest, component) = components::syntax::declaration(input, &block)?;
+                Ok((rest, ItemKind::Component(component.into())))
+            }
             opening if wires::KEYWORDS.contains(&opening) => {
                 wires::declaration.map(ItemKind::Wiring).parse(input)
             }
@@ -136,24 +151,38 @@ impl Grammar<'_> {
     fn protocol<'a>(&self, input: Input<'a>) -> Parsed<'a, ItemKind> {
         let (rest, aux) = opt(keyword("aux")).parse(input)?;
         let (rest, explicit) = opt(keyword("explicit")).parse(rest)?;
-        let (rest, _) = keyword("global").or(keyword("protocol")).parse(rest)?;
+        let is_local = peek_word(rest) == "local";
+        let (rest, _) =
+            alt((keyword("global"), keyword("local"), keyword("protocol"))).parse(rest)?;
         let (rest, _) = opt((keyword("protocol"), nom::combinator::peek(word))).parse(rest)?;
         let (rest, name) = described("the protocol's name", word)(rest)?;
+        let at = preceded(keyword("at"), described("a role", word));
+        let (rest, at) = nom::combinator::cond(is_local, at).parse(rest)?;
         let (rest, parameters) = match symbol("<")(rest) {
             Ok(_) => comma_list("<", (name_kind, word), ">")(rest)?,
             Err(_) => (rest, Vec::new()),
         };
         let (rest, roles) = comma_list("(", preceded(keyword("role"), word), ")")(rest)?;
-        let (rest, body) = preceded(annotation, |input| self.block(input)).parse(rest)?;
+        let body = |input| match &at {
+            Some(role) => self.local_block(role, input),
+            None => self.block(input),
+        };
+        let (rest, body) = preceded(annotation, body).parse(rest)?;
         let protocol = Protocol {
             name,
+            at,
             is_aux: aux.is_some(),
             is_explicit: explicit.is_some(),
             parameters,
             roles,
             body,
         };
-        Ok((rest, ItemKind::Protocol(protocol)))
+        let kind = if is_local {
+            ItemKind::Local
+        } else {
+            ItemKind::Protocol
+        };
+        Ok((rest, kind(protocol)))
     }
 }
 

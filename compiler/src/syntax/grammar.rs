@@ -1,10 +1,10 @@
 //! Hands the parser over to a plugin at each of its keywords.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::PLUGIN_OFF;
 use super::toolkit::{Input, Parsed, peek_word, skip_trivia, span_between};
-use super::tree::{Block, Extension, RegionKind};
+use super::tree::{Block, Extension, Name, RegionKind};
 use crate::diagnostic::Diagnostic;
 use crate::plugin::{Place, Plugin};
 use crate::source::Span;
@@ -12,6 +12,8 @@ use crate::source::Span;
 pub(super) struct Grammar<'p> {
     pub plugins: &'p [Box<dyn Plugin>],
     enabled: Vec<Cell<bool>>,
+    /// The role whose local protocol is being read.
+    pub local_role: RefCell<Option<Name>>,
 }
 
 type Regions = Option<(RegionKind, Vec<Block>)>;
@@ -19,7 +21,19 @@ type Regions = Option<(RegionKind, Vec<Block>)>;
 impl<'p> Grammar<'p> {
     pub fn new(plugins: &'p [Box<dyn Plugin>]) -> Self {
         let enabled = vec![Cell::new(false); plugins.len()];
-        Grammar { plugins, enabled }
+        Grammar {
+            plugins,
+            enabled,
+            local_role: RefCell::default(),
+        }
+    }
+
+    /// The statements of a local protocol at `role`.
+    pub fn local_block<'a>(&self, role: &Name, input: Input<'a>) -> Parsed<'a, Block> {
+        self.local_role.replace(Some(role.clone()));
+        let parsed = self.block(input);
+        self.local_role.take();
+        parsed
     }
 
     /// Switches on the plugin that is `wanted`, and says whether there is one.

@@ -9,7 +9,7 @@ use nom::sequence::{preceded, terminated};
 
 use super::toolkit::*;
 use super::tree::{Field, Message, MessageKind, Name, Signature, StatementKind, TypeExpression};
-use super::{Grammar, UNSUPPORTED};
+use super::{Grammar, UNEXPECTED, UNSUPPORTED};
 use crate::diagnostic::Diagnostic;
 use crate::plugin::Place;
 
@@ -27,7 +27,10 @@ pub(super) fn unsupported<'a, T>(input: Input<'a>, what: &str) -> Parsed<'a, T> 
     ))
 }
 
-pub(super) fn message<'a>(grammar: &Grammar<'_>, input: Input<'a>) -> Parsed<'a, StatementKind> {
+/// A message up to its clauses: its signature, kind, sender and receivers.
+type Head = (Signature, MessageKind, Name, Vec<Name>);
+
+fn global_head<'a>(grammar: &Grammar<'_>, input: Input<'a>) -> Parsed<'a, Head> {
     let connect = value(MessageKind::Connect, keyword("connect"));
     let bare = connect.or(value(MessageKind::Wrap, keyword("wrap")));
     let (rest, (signature, kind)) =
@@ -62,7 +65,39 @@ pub(super) fn message<'a>(grammar: &Grammar<'_>, input: Input<'a>) -> Parsed<'a,
             }
         };
     let receivers = separated_list1(symbol(","), cut(role));
-    let (mut rest, (from, to)) = cut((role, preceded(keyword("to"), receivers))).parse(rest)?;
+    let (rest, (from, to)) = cut((role, preceded(keyword("to"), receivers))).parse(rest)?;
+    Ok((rest, (signature, kind, from, to)))
+}
+
+/// `label() to A, B` or `label() from A`, where `own` is the other end.
+fn local_head<'a>(grammar: &Grammar<'_>, own: Name, input: Input<'a>) -> Parsed<'a, Head> {
+    let (rest, signature) = signature(grammar, input)?;
+    let is_send = value(true, keyword("to")).or(value(false, keyword("from")));
+    let (rest, (from, to)) = match { is_send }.parse(rest)? {
+        (rest, true) => (separated_list1(symbol(","), cut(role)))
+            .map(|to| (own.clone(), to))
+            .parse(rest)?,
+        (rest, false) => cut(role)
+            .map(|from| (from, vec![own.clone()]))
+            .parse(rest)?,
+    };
+    if let Ok((_, span)) = keyword("to")(rest) {
+        let error = Diagnostic::new(
+            UNEXPECTED,
+            span,
+            "a local protocol names only the other end",
+        );
+        return fail(error.help("write `label() to X;` or `label() from X;`"));
+    }
+    Ok((rest, (signature, MessageKind::Plain, from, to)))
+}
+
+pub(super) fn message<'a>(grammar: &Grammar<'_>, input: Input<'a>) -> Parsed<'a, StatementKind> {
+    let own = grammar.local_role.borrow().clone();
+    let (mut rest, (signature, kind, from, to)) = match own {
+        Some(own) => local_head(grammar, own, input)?,
+        None => global_head(grammar, input)?,
+    };
     let mut clauses = Vec::new();
     while let (after, Some(clause)) = clause(grammar, rest)? {
         clauses.push(clause);

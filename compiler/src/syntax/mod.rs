@@ -31,7 +31,7 @@ call it with `do`: calls do not count towards the limit.";
 
 - delegation, a payload written `Protocol@Role`;
 - nested protocols: `nested protocol`, `calls` and `new role`;
-- `interruptible` blocks and `local protocol`.
+- `interruptible` blocks.
 
 Write the messages of the inner protocol in the outer one, or call it with `do`.";
 

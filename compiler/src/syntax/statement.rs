@@ -80,6 +80,10 @@ impl Grammar<'_> {
 
     fn choice<'a>(&self, input: Input<'a>) -> Parsed<'a, StatementKind> {
         let (rest, at) = preceded(keyword("at"), role).parse(input)?;
+        let others = nom::multi::many0(preceded(symbol(","), nom::combinator::cut(role)));
+        let is_local = self.local_role.borrow().is_some();
+        let (rest, others) = nom::combinator::cond(is_local, others).parse(rest)?;
+        let others = others.unwrap_or_default();
         let (mut rest, first) = self.block(rest)?;
         let mut branches = vec![first];
         while let Ok((after, _)) = (keyword("or"), nom::combinator::peek(symbol("{"))).parse(rest) {
@@ -87,7 +91,14 @@ impl Grammar<'_> {
             branches.push(branch);
             rest = after;
         }
-        Ok((rest, StatementKind::Choice { at, branches }))
+        Ok((
+            rest,
+            StatementKind::Choice {
+                at,
+                others,
+                branches,
+            },
+        ))
     }
 
     fn recursion<'a>(&self, input: Input<'a>) -> Parsed<'a, StatementKind> {

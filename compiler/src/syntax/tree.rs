@@ -55,8 +55,11 @@ pub enum ItemKind {
         fields: Vec<Field>,
     },
     Protocol(Protocol),
+    /// `local protocol NAME at ROLE(role …) { … }`.
+    Local(Protocol),
+    Component(Box<crate::components::syntax::Declaration>),
     Extension(Extension),
-    /// A `wire`, `link` or `component`.
+    /// A `wire` or a `link`.
     Wiring(crate::wires::Declaration),
 }
 
@@ -71,6 +74,8 @@ pub enum NameKind {
 #[derive(Clone, Debug)]
 pub struct Protocol {
     pub name: Name,
+    /// The role of a local protocol. It is one end of each message.
+    pub at: Option<Name>,
     pub is_aux: bool,
     /// Roles talk only between `connect` and `disconnect`.
     pub is_explicit: bool,
@@ -97,6 +102,8 @@ pub enum StatementKind {
     Disconnect(Name, Name),
     Choice {
         at: Name,
+        /// In a local protocol, the further senders of `choice at A, B`.
+        others: Vec<Name>,
         branches: Vec<Block>,
     },
     Rec {
@@ -195,7 +202,19 @@ impl Extension {
     }
 }
 
+impl Item {
+    /// The global or local protocol that it is, or that it holds.
+    pub fn protocol(&self) -> Option<&Protocol> {
+        match &self.kind {
+            ItemKind::Protocol(protocol) | ItemKind::Local(protocol) => Some(protocol),
+            ItemKind::Component(component) => component.local.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 impl File {
+    /// The global ones.
     pub fn protocols(&self) -> impl Iterator<Item = &Protocol> {
         self.items.iter().filter_map(|item| match &item.kind {
             ItemKind::Protocol(protocol) => Some(protocol),

@@ -68,8 +68,23 @@ pub struct Message {
     pub label: String,
     pub fields: Vec<Field>,
     pub carriage: Carriage,
+    #[serde(default)]
+    pub on_violation: OnViolation,
     /// Where the message first appears, as `travel.scr:15`.
     pub source: String,
+}
+
+/// What an enforcing proxy does with a message that is at fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnViolation {
+    /// Tells the sender, and awaits a corrected message.
+    #[default]
+    Refuse,
+    /// Discards it without telling the sender.
+    Drop,
+    /// Ends the session, and tells every peer who is to blame.
+    Abort,
 }
 
 /// What the wire says about a message that bears on its meaning.

@@ -5,7 +5,7 @@ mod parser;
 use sessc_ir::monitor::{Message, Opens, RoleId};
 use sessc_ir::wire::Next;
 
-pub use parser::declaration;
+pub use parser::{declaration, selector};
 
 use crate::expr::Expression;
 use crate::source::Span;

@@ -189,7 +189,7 @@ fn template(input: Input<'_>) -> Parsed<'_, Template> {
     }
 }
 
-fn selector(input: Input<'_>) -> Parsed<'_, Selector> {
+pub fn selector(input: Input<'_>) -> Parsed<'_, Selector> {
     let end = |which| opt(preceded(keyword(which), role));
     (described("a label", word), end("from"), end("to"))
         .map(|(label, from, to)| Selector { label, from, to })

@@ -1,0 +1,125 @@
+//! Local protocols: one role's part, written by hand.
+
+use std::collections::HashSet;
+
+use sessc_ir::monitor::RoleId;
+
+use crate::diagnostic::{Diagnostic, list};
+use crate::graph::{self, EdgeId, Graph};
+use crate::project::{Chains, Machine, Subsets, View};
+use crate::resolve::Names;
+use crate::syntax::tree::{self, File, ItemKind, Name};
+
+crate::codes! {
+    WRONG_CHOOSER = "E0801", "a branch opens with a message from another role",
+"In a local protocol `choice at` names whoever sends the first message of each branch: the role
+itself, or the peer that it waits for. A wait for any of several peers names them all:
+
+    choice at Bank, Shop {
+      paid() from Bank;
+    } or {
+      cancelled() from Shop;
+    }";
+
+    MIXED = "E0802", "a role may both send and wait",
+"At each point a role either decides what to send, or waits for what comes. If it could do both,
+its message and a peer's might cross, and the two would be on different branches. Branches that
+open with the same messages are one choice where they part.";
+}
+
+#[derive(Clone, Debug)]
+pub struct LocalProtocol {
+    pub name: Name,
+    /// Its position in the graph's roles.
+    pub role: RoleId,
+    /// Every edge is to or from the role. Plugins' clauses are on the edges, unchecked.
+    pub graph: Graph,
+    /// Deterministic, and no state both sends and receives. It is not minimal, so that each
+    /// transition leads back to where it was written.
+    pub machine: Machine,
+}
+
+/// Those of `file` that stand by themselves and are not `aux`.
+pub(crate) fn top_level(
+    file: &File,
+    names: &Names<'_>,
+    report: &mut Vec<Diagnostic>,
+) -> Vec<LocalProtocol> {
+    let built = file.items.iter().filter_map(|item| match &item.kind {
+        ItemKind::Local(syntax) if !syntax.is_aux => build(names, syntax, report),
+        _ => None,
+    });
+    built.collect()
+}
+
+/// Gives nothing, and reports nothing more, if its names did not resolve.
+pub(crate) fn build(
+    names: &Names<'_>,
+    syntax: &tree::Protocol,
+    report: &mut Vec<Diagnostic>,
+) -> Option<LocalProtocol> {
+    let id = names.id_of(syntax)?;
+    let definition = &names.definitions[id];
+    let at = definition
+        .syntax
+        .at
+        .as_ref()
+        .filter(|_| definition.is_sound)?;
+    let built = graph::build(names, id).and_then(|graph| {
+        let role = graph.role_ids().find(|id| graph.role_name(*id) == at.text);
+        let role = role.unwrap_or_default();
+        fail_on(strays(&graph))?;
+        let subsets = Subsets::new(&View::new(&Chains::new(&graph), role), |_| 0);
+        let machine = subsets.map_err(|error| vec![error])?.machine;
+        fail_on(mixed_states(&graph, &machine, role))?;
+        Ok(LocalProtocol {
+            name: definition.syntax.name.clone(),
+            role,
+            graph,
+            machine,
+        })
+    });
+    built.map_err(|errors| report.extend(errors)).ok()
+}
+
+fn fail_on(errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(errors)
+    }
+}
+
+fn strays(graph: &Graph) -> Vec<Diagnostic> {
+    let mut seen = HashSet::new();
+    let stray = |edge: EdgeId| {
+        let (node, sender) = (&graph[graph[edge].source], graph.letter(edge).from);
+        let choice = node.choice?;
+        let choosers = node.chooser.iter().chain(&node.other_choosers);
+        if choosers.clone().any(|role| *role == sender) || !seen.insert(graph[edge].span) {
+            return None;
+        }
+        let choosers = list(choosers.map(|role| graph.role_name(*role)), "or");
+        let sender = graph.role_name(sender);
+        let message = format!("this choice is at {choosers}, but {sender} sends first here");
+        let error = Diagnostic::new(WRONG_CHOOSER, graph[edge].span, message);
+        let help = format!("name {sender} after `choice at`");
+        Some(error.related(choice, "the choice").help(help))
+    };
+    graph.edge_ids().filter_map(stray).collect()
+}
+
+fn mixed_states(graph: &Graph, machine: &Machine, role: RoleId) -> Vec<Diagnostic> {
+    let mixed = machine.states.iter().filter_map(|state| {
+        let first = |is_send: bool| {
+            let mut all = state.transitions.iter();
+            let found = all.find(|next| (graph[next.letter].from == role) == is_send);
+            found.map(|next| graph[next.edges[0]].span)
+        };
+        let (send, receive) = first(true).zip(first(false))?;
+        let message = format!("{} may either send or wait here", graph.role_name(role));
+        let error = Diagnostic::new(MIXED, send, message).label("it sends this");
+        Some(error.related(receive, "or waits for this"))
+    });
+    mixed.collect()
+}
