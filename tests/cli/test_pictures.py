@@ -76,6 +76,19 @@ def test_a_machine_too_large_to_draw_is_left_to_graphviz(write):
     assert sessc("doc", file).stdout.count("No picture") == 2
 
 
+def test_so_is_a_small_one_that_is_all_tangle(write):
+    def state(own):
+        jumps = (
+            f"{{ to{next}() from A to B; do S{next}(A, B); }}" for next in range(14) if next != own
+        )
+        body = f"in{own}() from B to A; choice at A {' or '.join(jumps)}"
+        return f"aux protocol S{own}(role A, role B) {{ {body} }}"
+
+    file = write("tangle.scr", "".join(map(state, range(14))))
+    options = ["--protocol=S0", "--role=A", "--format=svg"]
+    assert "`dot`" in sessc("project", file, *options, expect=2).stderr
+
+
 def test_the_page_says_who_checks_each_guard(tmp_path):
     sessc("doc", TRAVEL, "-o", tmp_path / "travel.html")
     page = (tmp_path / "travel.html").read_text()

@@ -17,21 +17,27 @@ use super::canvas::{self, Canvas, LINE_HEIGHT, widest};
 use super::machine::{Arrow, ArrowKind, MachineDiagram, Node};
 
 pub const MAX_ARROWS: usize = 200;
+/// The rows that all arrows together may span. The library bends an arrow twice in each.
+const MAX_SPAN: usize = 400;
 const STATE_SIZE: f64 = 32.0;
 const MARK_SIZE: f64 = 10.0;
 const GAP: Point = Point { x: 36.0, y: 28.0 };
 
 pub fn draw(diagram: &MachineDiagram) -> Result<Canvas, DiagramError> {
-    let arrows = diagram.arrows.len();
-    if arrows > MAX_ARROWS {
-        return Err(DiagramError::TooLarge { arrows });
+    if diagram.arrows.len() > MAX_ARROWS {
+        return Err(DiagramError::TooLarge);
     }
+    let rows = rows(diagram);
+    let spans = (diagram.arrows.iter()).map(|arrow| rows[arrow.from].abs_diff(rows[arrow.to]));
+    if spans.sum::<usize>() > MAX_SPAN {
+        return Err(DiagramError::TooLarge);
+    }
+
     let mut graph = VisualGraph::new(Orientation::TopToBottom);
     let add_state = |&node| place(&mut graph, ShapeKind::new_circle(""), node_size(node));
     let nodes: Vec<NodeHandle> = diagram.nodes.iter().map(add_state).collect();
-    let loops = back_edges(diagram);
     let add_arrow = |arrow: &Arrow| {
-        let upward = loops.contains(&(arrow.from, arrow.to));
+        let upward = rows[arrow.to] < rows[arrow.from];
         connect(
             &mut graph,
             arrow,
@@ -56,18 +62,24 @@ pub fn draw(diagram: &MachineDiagram) -> Result<Canvas, DiagramError> {
     Ok(canvas)
 }
 
-/// The pairs of nodes whose arrows close a loop, and so point upward.
-fn back_edges(diagram: &MachineDiagram) -> Vec<(usize, usize)> {
+/// Each node's row, such that only the arrows that close a loop point upward.
+fn rows(diagram: &MachineDiagram) -> Vec<usize> {
     let ends = |arrow: &Arrow| (NodeIndex::new(arrow.from), NodeIndex::new(arrow.to));
     let graph = DiGraph::<(), ()>::from_edges(diagram.arrows.iter().map(ends));
-    let mut found = Vec::new();
+    let mut finished = Vec::new();
     let starts = diagram.arrows.iter().map(|arrow| ends(arrow).0);
     depth_first_search(&graph, starts, |event| {
-        if let DfsEvent::BackEdge(from, to) = event {
-            found.push((from.index(), to.index()));
+        if let DfsEvent::Finish(node, _) = event {
+            finished.push(node);
         }
     });
-    found
+    let mut rows = vec![0; diagram.nodes.len()];
+    while let Some(node) = finished.pop() {
+        for next in graph.neighbors(node).filter(|next| finished.contains(next)) {
+            rows[next.index()] = rows[next.index()].max(rows[node.index()] + 1);
+        }
+    }
+    rows
 }
 
 /// Adds an arrow, and gives the node of its label if it has one.

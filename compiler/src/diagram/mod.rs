@@ -14,9 +14,7 @@ use sessc_templates::RenderError;
 #[derive(Debug)]
 pub enum DiagramError {
     /// Layout time grows much faster than the machine does, and nobody could read the result.
-    TooLarge {
-        arrows: usize,
-    },
+    TooLarge,
     Template(RenderError),
 }
 
@@ -29,9 +27,9 @@ impl From<RenderError> for DiagramError {
 impl fmt::Display for DiagramError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            DiagramError::TooLarge { arrows } => write!(
+            DiagramError::TooLarge => write!(
                 f,
-                "this machine has {arrows} arrows, and sessc draws at most {}: give Graphviz the `dot` format",
+                "this machine has over {} arrows, or too many long ones, for sessc to draw: give Graphviz the `dot` format",
                 layout::MAX_ARROWS
             ),
             DiagramError::Template(cause) => write!(f, "cannot draw this: {cause}"),

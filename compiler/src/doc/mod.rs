@@ -129,7 +129,7 @@ fn without_markers(comment: &str) -> impl Iterator<Item = &str> {
 
 fn machine(monitor: &Monitor) -> Result<Machine<'_>, DiagramError> {
     let (svg, excuse) = match MachineDiagram::new(monitor).svg() {
-        Err(large @ DiagramError::TooLarge { .. }) => (None, Some(large.to_string())),
+        Err(large @ DiagramError::TooLarge) => (None, Some(large.to_string())),
         drawn => (Some(drawn?), None),
     };
     let role = monitor.role_name(monitor.role);

@@ -67,7 +67,8 @@ impl<'a> Page<'a> {
     }
 
     fn line_breaks(&self, previous: &Token, token: &Token, starts_statement: bool) -> usize {
-        let written = token.gap.matches('\n').count();
+        let count = |end| token.gap.matches(end).count();
+        let written = count('\n').max(count('\r'));
         let ends_item = previous.kind == Kind::BlockEnd && self.open.is_empty() && starts_statement;
         match (previous.kind, token.kind) {
             (Kind::BlockStart, Kind::BlockEnd) => 0,
@@ -84,6 +85,7 @@ impl<'a> Page<'a> {
             (Kind::Comment, _) | (_, Kind::Comment | Kind::LineComment) => written.min(1),
             (Kind::BlockEnd, _) | (_, Kind::BlockStart) => 0,
             _ if matches!(token.text, ";" | ",") => 0,
+            _ if previous.is_callable && token.text == "(" => 0,
             _ => written.min(1),
         }
     }

@@ -71,7 +71,7 @@ protocol P(role A, /* two */ role B) // three
 #[test]
 fn breaks_inside_a_statement_stay() {
     check(
-        "type T{a:int,b:int}\ntype U {\na: int,\n      }\nprotocol P(\nrole A,\nrole B\n) { a()\n\nfrom A to B; @\"x\" }",
+        "type T{a:int,b:int}\ntype U {\na: int,\n      }\nprotocol P\n(\nrole A,\nrole B\n) { a()\n\nfrom A to B; @\"x\" }",
         "\
 type T { a: int, b: int }
 type U {
@@ -107,6 +107,14 @@ fn line_endings_stay() {
     check(
         "module a ;\r\n/* b\r\nc */ import d;",
         "module a;\r\n/* b\r\nc */ import d;\r\n",
+    );
+}
+
+#[test]
+fn a_lone_carriage_return_breaks_a_line_too() {
+    check(
+        "module a;\r\r// b\rimport c;",
+        "module a;\n\n// b\nimport c;\n",
     );
 }
 
