@@ -28,3 +28,9 @@ def test_the_demo_shows_each_verdict_and_cleans_up(tmp_path):
     addresses = set(re.findall(r"127\.0\.0\.1:[1-9]\d*", output))
     assert len(addresses) == 4
     assert not any(map(accepts, addresses))
+
+
+def test_the_readme_shows_the_protocol_that_the_demo_runs():
+    shown = (ROOT / "README.md").read_text().split("```\n")[1]
+    assert "global protocol" in shown
+    assert shown in (ROOT / "protocols/travel/travel.scr").read_text()
