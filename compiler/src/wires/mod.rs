@@ -5,7 +5,7 @@ mod codes;
 mod links;
 mod mappings;
 mod patterns;
-mod protos;
+pub(crate) mod protos;
 mod settings;
 pub mod syntax;
 mod targets;
@@ -138,6 +138,7 @@ impl Wiring {
         let wires = bound.wires.into_iter().map(|(wire, calls)| Wire {
             name: wire.declaration.name.text.clone(),
             format: wire.format.clone(),
+            lenient: wire.declaration.is_lenient(),
             exchanges: calls.into_iter().filter_map(own_exchange).collect(),
         });
         Ok(wires.filter(|wire| !wire.exchanges.is_empty()).collect())

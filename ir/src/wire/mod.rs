@@ -24,6 +24,9 @@ use crate::monitor::{MessageId, RoleId};
 pub struct Wire {
     pub name: String,
     pub format: Format,
+    /// A field that cannot be read is a fault only if a check needs it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lenient: bool,
     /// A call belongs to the first exchange that it fits.
     pub exchanges: Vec<Exchange>,
 }

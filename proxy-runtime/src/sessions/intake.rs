@@ -5,7 +5,7 @@ use sessc_ir::expr::Expr;
 use sessc_ir::monitor::{Carriage, Message, MessageId};
 use sessc_ir::session::{Arrival, Identity};
 use sessc_ir::value::Value;
-use sessc_ir::wire::Format;
+use sessc_ir::wire::{Format, Reply, Wire};
 
 #[derive(Default)]
 struct Profile {
@@ -13,6 +13,33 @@ struct Profile {
     read: Vec<bool>,
     idempotent: bool,
     ordered: bool,
+    /// A field that no check reads may be unreadable.
+    lenient: bool,
+}
+
+impl Profile {
+    fn excuses(&self, payload: &[Value]) -> bool {
+        let mut needed = self.read.iter().enumerate().filter(|(_, read)| **read);
+        let is_known = |value: &Value| !matches!(value, Value::Unknown);
+        self.lenient
+            && !payload.iter().all(is_known)
+            && needed.all(|(index, _)| payload.get(index).is_some_and(is_known))
+    }
+}
+
+/// Each binding's message, and whether it is lenient. One that an `if` picks never is, since the
+/// fault may be that the `if` could not be decided.
+fn leniency(wire: &Wire) -> impl Iterator<Item = (MessageId, bool)> {
+    wire.exchanges.iter().flat_map(|exchange| {
+        let request = exchange.request.as_ref();
+        let request =
+            request.map(|it| (it.message, wire.lenient && exchange.conditions.is_empty()));
+        let lenient = wire.lenient && exchange.replies.iter().all(|r| r.conditions.is_empty());
+        let replies = exchange.replies.iter().filter_map(Reply::binding);
+        request
+            .into_iter()
+            .chain(replies.map(move |it| (it.message, lenient)))
+    })
 }
 
 pub struct Intake {
@@ -34,6 +61,7 @@ impl Intake {
                 }
             ),
             ordered: false,
+            lenient: false,
         };
         let mut profiles: Vec<_> = messages.iter().map(profile).collect();
         for edge in ir.monitor.states.iter().flat_map(|state| &state.edges) {
@@ -57,6 +85,14 @@ impl Intake {
                 profile.ordered = true;
             }
         }
+        let mut bindings: Vec<_> = ir.wires.iter().flat_map(leniency).collect();
+        // A message with several bindings is lenient only if all are.
+        bindings.sort_by_key(|(_, lenient)| !lenient);
+        for (message, lenient) in bindings {
+            if let Some(profile) = profiles.get_mut(message.index()) {
+                profile.lenient = lenient;
+            }
+        }
         let keeps_secrets = messages.iter().zip(&profiles).any(|(message, profile)| {
             let mut fields = message.fields.iter().zip(&profile.read);
             fields.any(|(field, read)| *read && field.holds_secret())
@@ -78,6 +114,7 @@ impl Intake {
         let Some(profile) = self.profile(arrival.message) else {
             return arrival;
         };
+        (arrival.fault).take_if(|_| profile.excuses(&arrival.payload));
         if (profile.idempotent || retry_key.is_some()) && arrival.fault.is_none() {
             let payload = digest(&arrival.payload);
             arrival.identity = Some(Identity { payload, retry_key });

@@ -144,6 +144,7 @@ impl<'a> Line<'a> {
         session: Option<Arc<str>>,
         at: Time,
         arrival: &Arrival,
+        fault: Option<Fault>,
     ) -> Line<'a> {
         let mut line = Line::of(session, at);
         line.call = arrival.call.map(|call| Number::Plain(call.0));
@@ -157,7 +158,7 @@ impl<'a> Line<'a> {
         }
         let retry_key = arrival.identity.and_then(|identity| identity.retry_key);
         line.retry = retry_key.map(|key| Name(format!("{key:016x}").into()));
-        match arrival.fault.clone() {
+        match fault {
             Some(Fault::Invalid(cause)) => line.invalid = Some(cause),
             Some(Fault::Unreadable(cause)) => line.unreadable = Some(cause),
             None => {}

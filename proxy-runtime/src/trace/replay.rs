@@ -8,9 +8,7 @@ use std::time::Duration;
 
 use sessc_ir::json::{self, Origin};
 use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
-use sessc_ir::session::{
-    Arrival, CallId, EdgeId, Ending, Event, Failure, Fault, Phase, Session, Verdict,
-};
+use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Failure, Fault, Phase, Session, Verdict};
 use sessc_ir::{Ir, Time};
 
 use super::line::{Line, Number, Start, time};
@@ -278,7 +276,7 @@ impl Replay {
         });
         if let Some((call, key)) = answered {
             self.births.remove(&call);
-            if refused && self.would_pass(&key, &arrival) {
+            if refused && self.table.would_pass(&key, arrival.clone()) {
                 (self.table).end_call(&key, call, Ending::Failed(Failure::Indefinite));
                 return true;
             }
@@ -307,14 +305,6 @@ impl Replay {
             }
         }
         passed
-    }
-
-    fn would_pass(&self, key: &Key, arrival: &Arrival) -> bool {
-        self.table.session(key).cloned().is_some_and(|mut session| {
-            let event = Event::Message(arrival.clone());
-            let outcome = session.step(&self.ir.monitor, event, self.table.now());
-            outcome.verdict == Verdict::Pass
-        })
     }
 
     /// A trace need not say that a call succeeded, so such calls must not add up to a limit.

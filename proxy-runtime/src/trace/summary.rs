@@ -1,12 +1,16 @@
 //! What a replay found, for somebody who is about to enforce the protocol.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use sessc_ir::monitor::{Monitor, StateId, ViolationKind};
 use sessc_ir::session::EdgeId;
 
 use crate::records::{Record, RecordEvent};
+
+/// The line of a clause, and the reason for a violation of it.
+type Clause = (String, String);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -17,8 +21,12 @@ pub struct Summary {
     pub incomplete: u64,
     /// Messages that would have been refused at a limit.
     pub over_limit: u64,
-    /// Violations by the line of their clause and their reason.
-    pub by_clause: BTreeMap<(String, String), u64>,
+    pub by_clause: BTreeMap<Clause, u64>,
+    /// Violations in sessions that had broken another clause. A refused message leaves its session
+    /// behind the trace, so these may be mere consequences.
+    pub later_by_clause: BTreeMap<Clause, u64>,
+    /// The first clause that each session broke.
+    first_broken: HashMap<Arc<str>, Clause>,
     /// The line and the label of each message of the role that never passed.
     pub never_taken: Vec<(String, String)>,
 }
@@ -44,7 +52,14 @@ impl Summary {
                 let cut = record.reason.split_once(": ").filter(|_| varies);
                 let reason = cut.map_or(record.reason.as_str(), |(head, _)| head);
                 let clause = (record.source.clone().unwrap_or_default(), reason.into());
-                *self.by_clause.entry(clause).or_default() += 1;
+                let is_first = record.session.clone().is_none_or(|session| {
+                    *(self.first_broken.entry(session)).or_insert_with(|| clause.clone()) == clause
+                });
+                let counts = match is_first {
+                    true => &mut self.by_clause,
+                    false => &mut self.later_by_clause,
+                };
+                *counts.entry(clause).or_default() += 1;
             }
         }
     }
@@ -86,13 +101,21 @@ impl fmt::Display for Summary {
         for (count, name) in others.into_iter().filter(|(count, _)| *count > 0) {
             write!(f, ", {count} {name}")?;
         }
-        if !self.by_clause.is_empty() {
-            write!(f, "\nviolations by clause:")?;
-        }
-        let mut clauses: Vec<_> = self.by_clause.iter().collect();
-        clauses.sort_by_key(|((source, _), _)| by_line(source));
-        for ((source, reason), count) in clauses {
-            write!(f, "\n{count:>7}  {source}  {reason}")?;
+        for (heading, counts) in [
+            ("violations by clause", &self.by_clause),
+            (
+                "later in those sessions, and perhaps only a consequence",
+                &self.later_by_clause,
+            ),
+        ] {
+            if !counts.is_empty() {
+                write!(f, "\n{heading}:")?;
+            }
+            let mut clauses: Vec<_> = counts.iter().collect();
+            clauses.sort_by_key(|((source, _), _)| by_line(source));
+            for ((source, reason), count) in clauses {
+                write!(f, "\n{count:>7}  {source}  {reason}")?;
+            }
         }
         if !self.never_taken.is_empty() {
             write!(f, "\nnever taken:")?;

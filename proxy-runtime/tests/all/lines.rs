@@ -126,7 +126,7 @@ async fn a_refusal_takes_its_turn_among_pipelined_replies() {
     let mut scene = Scene::greeted("").await;
     scene
         .client
-        .send("RCPT 0\r\nMAIL\r\nRCPT 1\r\nDATA\r\nNOOP\r\n")
+        .send("RCPT 0\r\nMAIL\r\nRCPT 1\r\nMAIL\r\nNOOP\r\n")
         .await;
     scene.client.0.shutdown().await.unwrap();
     for (command, reply) in [
@@ -144,8 +144,22 @@ async fn a_refusal_takes_its_turn_among_pipelined_replies() {
     assert_eq!(scene.server.rest().await, "");
     assert_eq!(
         scene.end().await,
-        ["order C rcpt", "order C data", "incomplete"]
+        ["order C rcpt", "order C mail", "incomplete"]
     );
+}
+
+#[tokio::test]
+async fn a_command_is_not_blamed_for_a_failure_that_it_had_not_heard_of() {
+    let mut scene = Scene::greeted("").await;
+    scene.client.send("MAIL\r\nRCPT 1\r\n").await;
+    for (command, reply) in [("MAIL\r\n", "550 no\r\n"), ("RCPT 1\r\n", "503 no\r\n")] {
+        scene.server.expect(command).await;
+        scene.server.pass(reply, &mut scene.client).await;
+    }
+    // Now it has heard.
+    scene.client.send("RCPT 1\r\n").await;
+    scene.expect_refusal("request").await;
+    assert_eq!(scene.end().await, ["order C rcpt", "incomplete"]);
 }
 
 #[tokio::test]

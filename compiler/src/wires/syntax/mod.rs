@@ -58,6 +58,8 @@ pub enum Setting {
     Busy(Expression),
     /// `after "BDAT" unchecked at once;`
     LastReadable(Name),
+    /// `lenient;`
+    Lenient,
     /// `host signed;`
     HostSigned,
     /// `server greets;`
@@ -167,6 +169,10 @@ impl Details {
 }
 
 impl WireDeclaration {
+    pub fn is_lenient(&self) -> bool {
+        (self.settings.iter()).any(|(setting, _)| matches!(setting, Setting::Lenient))
+    }
+
     pub fn session(&self) -> Option<&Expression> {
         self.settings.iter().find_map(|(setting, _)| match setting {
             Setting::Session(key) => Some(key),

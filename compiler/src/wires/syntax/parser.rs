@@ -96,13 +96,14 @@ fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
         "undo" => preceded((word, keyword("reply")), |input| reply(input, kind, None))
             .map(Item::Reply)
             .parse(input)?,
-        "session" | "retry" | "refuse" | "busy" | "host" | "server" | "continued" | "after" => {
+        "session" | "retry" | "lenient" | "refuse" | "busy" | "host" | "server" | "continued"
+        | "after" => {
             let (rest, setting) = setting(input, kind)?;
             (rest, Item::Setting(setting))
         }
         opening => binding(input, kind).map_err(|error| {
             error.map(|error| {
-                let settings = ["session", "retry", "refuse", "undo", "continued"];
+                let settings = ["session", "retry", "lenient", "refuse", "undo", "continued"];
                 SyntaxError::Other(
                     error
                         .into_diagnostic(input.extra)
@@ -120,6 +121,7 @@ fn setting(input: Input<'_>, kind: Kind) -> Parsed<'_, Setting> {
     match (name.text.as_str(), kind) {
         ("session", _) => assigned.map(Setting::Session).parse(rest),
         ("retry", _) => assigned.map(Setting::Retry).parse(rest),
+        ("lenient", Kind::Grpc | Kind::Http) => Ok((rest, Setting::Lenient)),
         ("refuse", Kind::Lines) => assigned
             .parse(rest)
             .map(|(r, e)| (r, Setting::RefuseLine(e))),

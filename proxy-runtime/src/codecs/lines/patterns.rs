@@ -32,7 +32,9 @@ pub fn fit(pattern: &LinePattern, line: &[u8]) -> Option<Captures> {
                     _ => rest.len(),
                 };
                 let value = rest.split_off(..length)?;
-                captures.push((name.clone(), value.trim_ascii_end().to_vec()));
+                // Line protocols predate UTF-8, and their servers take any bytes.
+                let value = String::from_utf8_lossy(value.trim_ascii_end());
+                captures.push((name.clone(), value.into_owned().into_bytes()));
             }
         }
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use sessc_ir::json::{self, Secrets};
 use sessc_ir::monitor::MessageId;
-use sessc_ir::session::{Arrival, CallId, Ending, Failure, Mode, Verdict};
+use sessc_ir::session::{Arrival, CallId, Ending, Failure, Fault, Mode, Verdict};
 use sessc_ir::{Ir, Time};
 use tokio::sync::oneshot;
 
@@ -54,6 +54,8 @@ struct State {
 
 /// A message on its way to the table, with what its trace line and its record may show.
 struct Prepared {
+    /// For the trace, even if a lenient wire excuses it: an edited protocol may not.
+    fault: Option<Fault>,
     arrival: Arrival,
     shown: Option<serde_json::Value>,
 }
@@ -142,6 +144,16 @@ impl Engine {
         Ok(call)
     }
 
+    /// Whether [`Engine::request`] would find no fault in the message now, in a known session.
+    pub fn would_pass(&self, mut sighting: Sighting) -> bool {
+        let Some(name) = sighting.session.take() else {
+            return false;
+        };
+        let mut arrival = self.prepare(sighting).arrival;
+        arrival.mode = Mode::Enforce;
+        (self.0).transact(|state| state.table.would_pass(&Key::Named(name), arrival))
+    }
+
     /// Ends a session whose key cannot come again, such as that of a closed connection.
     pub fn close(&self, session: Arc<str>) {
         self.0.transact(|state| {
@@ -179,6 +191,7 @@ impl Engine {
         let fields = ir.monitor.message(sighting.message).map(|m| &m.fields);
         let shown = fields.filter(|_| self.0.traces || self.0.record_values);
         let shown = shown.map(|f| json::write_fields(&sighting.payload, f, Secrets::Withhold));
+        let fault = sighting.fault.clone();
         let arrival = Arrival {
             message: sighting.message,
             payload: sighting.payload,
@@ -188,7 +201,11 @@ impl Engine {
         };
         let retry_key = sighting.retry_key.map(|key| digester.of_bytes(&key));
         let arrival = (self.0.intake).admit(arrival, retry_key, |v| digester.of_values(v));
-        Prepared { arrival, shown }
+        Prepared {
+            arrival,
+            shown,
+            fault,
+        }
     }
 
     fn judge_request(&self, mut sighting: Sighting) -> (Call, Decision) {
@@ -240,14 +257,18 @@ impl Engine {
         state: &mut State,
         id: CallId,
         name: Option<Arc<str>>,
-        Prepared { mut arrival, shown }: Prepared,
+        Prepared {
+            mut arrival,
+            shown,
+            fault,
+        }: Prepared,
         step: impl FnOnce(&mut Table, Arrival) -> io::Result<Verdict>,
     ) -> Decision {
         arrival.call = Some(id);
         let now = state.table.now();
         let monitor = &self.0.ir.monitor;
         let label = monitor.label(arrival.message);
-        let line = (self.0.traces).then(|| Line::message(monitor, name, now, &arrival));
+        let line = (self.0.traces).then(|| Line::message(monitor, name, now, &arrival, fault));
         let earlier_records = state.table.effects.records.len();
         let verdict = match step(&mut state.table, arrival) {
             Ok(verdict) => verdict,

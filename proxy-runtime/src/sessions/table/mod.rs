@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sessc_ir::session::{CallId, EdgeId, Ending, Event, Failure, Phase, Session, Verdict};
+use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Event, Failure, Phase, Session, Verdict};
 use sessc_ir::{Ir, Time};
 use slab::Slab;
 
@@ -107,6 +107,14 @@ impl Table {
     pub fn session(&self, key: &Key) -> Option<&Session> {
         let tracked = self.sessions.get(*self.by_key.get(key)?)?;
         Some(&tracked.session)
+    }
+
+    /// Whether a known session would take the message now. It leaves no mark.
+    pub fn would_pass(&self, key: &Key, arrival: Arrival) -> bool {
+        self.session(key).cloned().is_some_and(|mut session| {
+            let outcome = session.step(&self.ir.monitor, Event::Message(arrival), self.now);
+            outcome.verdict == Verdict::Pass
+        })
     }
 
     pub fn is_open(&self, key: &Key, call: CallId) -> bool {

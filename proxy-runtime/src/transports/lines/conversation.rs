@@ -1,7 +1,8 @@
 //! Follows one connection, turn by turn.
 //!
 //! A command is read only once the one before it has its reply. So a pipelined command is judged
-//! knowing how the earlier ones fared, and a refusal takes its turn among the replies.
+//! knowing how the earlier ones fared, and a refusal takes its turn among the replies. But it is not
+//! blamed for a failure that its client had yet to hear of.
 
 use std::io;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 
 use super::reader::{Line, Lines};
 use super::terminator::{Found, Terminator};
+use super::unheard::Unheard;
 use crate::codecs::{LineCall, LinesCodec, Outcome, Side};
 use crate::sessions::{Call, Failure, Fault, Refusal, Sighting};
 use crate::transports::{Event, Route, settle};
@@ -66,6 +68,7 @@ pub(super) struct Conversation<'a, CR, CW, SR, SW> {
     session: Option<Arc<str>>,
     /// Whether the latest command ended in CRLF, as the lines of its body then must.
     crlf: bool,
+    unheard: Unheard,
 }
 
 impl<'a, CR, CW, SR, SW> Conversation<'a, CR, CW, SR, SW>
@@ -89,11 +92,13 @@ where
             server,
             session,
             crlf: true,
+            unheard: Unheard::default(),
         }
     }
 
     pub async fn follow(&mut self) -> io::Result<Ending> {
         let Err(stop) = self.turns().await;
+        self.unheard.undo_before(u64::MAX);
         match stop {
             Stop::Ended(ending) => Ok(ending),
             Stop::Failed(error) => Err(error),
@@ -141,6 +146,7 @@ where
 
     /// `None` if the command was refused.
     async fn command(&mut self) -> Result<Option<Awaited>, Stop> {
+        self.unheard.undo_before(self.client.lines.taken());
         let first = self.client_line().await?;
         self.crlf = first.bytes.ends_with(b"\r\n");
         let (line, sighting) = self.codec.command(&first.bytes, first.cut);
@@ -252,9 +258,13 @@ where
     async fn reply(&mut self, line: &LineCall, call: Option<Call>) -> Result<Option<Next>, Stop> {
         let (earlier, last) = self.hold_reply().await?;
         let (outcome, next) = line.reply(&last.bytes);
-        let verdict = match call {
-            Some(call) => settle(call, outcome).await,
-            None => Ok(()),
+        let verdict = match (call, outcome) {
+            (Some(call), Outcome::Failed(Failure::Definite)) => {
+                self.unheard.add(call, self.client.lines.arrived().await);
+                Ok(())
+            }
+            (Some(call), outcome) => settle(call, outcome).await,
+            (None, _) => Ok(()),
         };
         if verdict.is_ok() {
             self.client.writer.write_all(&earlier).await?;
@@ -328,6 +338,7 @@ where
         if sighting.session.is_some() {
             self.session.clone_from(&sighting.session);
         }
+        self.unheard.make_way(&self.route.engine, &sighting);
         self.client.writer.flush().await?;
         tokio::select! {
             biased;

@@ -3,6 +3,7 @@
 mod conversation;
 mod reader;
 mod terminator;
+mod unheard;
 
 use std::cell::Cell;
 use std::io;

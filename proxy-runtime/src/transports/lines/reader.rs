@@ -6,6 +6,8 @@ use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const READ_SIZE: usize = 4 << 10;
+/// How much may be read early, to see how far a client has run ahead.
+const READ_AHEAD: usize = 32 << 10;
 
 /// A line with its ending, or a part of a line that is past the limit.
 pub(super) struct Line {
@@ -21,6 +23,8 @@ pub(super) struct Lines<R> {
     searched: usize,
     limit: usize,
     ended: bool,
+    /// Bytes read from the source so far.
+    received: u64,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
@@ -31,6 +35,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             searched: 0,
             limit,
             ended: false,
+            received: 0,
         }
     }
 
@@ -66,6 +71,24 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         })
     }
 
+    /// How many bytes have been taken as lines.
+    pub fn taken(&self) -> u64 {
+        self.received - self.buffer.len() as u64
+    }
+
+    /// How many bytes have arrived by now. It waits for none.
+    pub async fn arrived(&mut self) -> u64 {
+        while !self.ended && self.buffer.len() < READ_AHEAD {
+            tokio::select! {
+                biased;
+                // A broken connection is found again by the next read or write.
+                Ok(()) = tokio::task::coop::unconstrained(self.fill()) => {}
+                () = std::future::ready(()) => break,
+            }
+        }
+        self.received
+    }
+
     /// Ready when the peer has closed its side and left nothing to read.
     pub async fn exhausted(&mut self) -> io::Result<()> {
         if self.buffer.is_empty() && !self.ended {
@@ -84,7 +107,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
     async fn fill(&mut self) -> io::Result<()> {
         self.buffer.reserve(READ_SIZE);
-        self.ended = self.source.read_buf(&mut self.buffer).await? == 0;
+        let length = self.source.read_buf(&mut self.buffer).await?;
+        self.received += length as u64;
+        self.ended = length == 0;
         Ok(())
     }
 }
