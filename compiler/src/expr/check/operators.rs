@@ -23,7 +23,9 @@ impl Checker<'_> {
             Ok((self.infer(a, hint.or(Some(&b.ty)))?, b))
         } else {
             let a = self.infer(a, hint)?;
-            let b = self.infer(b, Some(&a.ty))?;
+            // A part of a document cannot say what an empty collection holds.
+            let hint = hint.filter(|_| a.ty == Type::Dynamic && is_empty_collection(b));
+            let b = self.infer(b, hint.or(Some(&a.ty)))?;
             Ok((a, b))
         }
     }

@@ -48,7 +48,8 @@ impl Binder<'_> {
                     reply.details.span,
                 ));
             }
-            let fits = |call: &Call| goes_back(call) && self.answers(name, target.as_ref(), call);
+            let is_answered = self.answered_by(name, target);
+            let fits = |call: &Call| goes_back(call) && is_answered(call);
             answered.extend((0..calls.len()).filter(|index| fits(&calls[*index])));
         }
         if answered.is_empty() {
@@ -75,12 +76,11 @@ impl Binder<'_> {
         let targets = reply
             .to
             .iter()
-            .map(|name| Ok((name, self.unlabelled(name)?)));
+            .map(|name| Ok(self.answered_by(name, self.unlabelled(name)?)));
         let targets: Vec<_> = targets.collect::<Result<_, Diagnostic>>()?;
         for call in calls.iter_mut().filter(|call| call.declared.is_some()) {
             let mut targets = targets.iter();
-            if reply.to.is_empty() || targets.any(|(name, t)| self.answers(name, t.as_ref(), call))
-            {
+            if reply.to.is_empty() || targets.any(|is_answered| is_answered(call)) {
                 self.attach(reply, None, call)?;
             }
         }
@@ -118,17 +118,21 @@ impl Binder<'_> {
     }
 
     /// Where requests stream, a reply may follow any of them, so it belongs to the whole method.
-    fn answers(&self, name: &QualifiedName, unlabelled: Option<&Target>, call: &Call) -> bool {
-        let same_method = |target: &Target| target.endpoint == call.target.endpoint;
-        unlabelled.is_some_and(same_method)
-            || self
-                .wire
-                .declaration
-                .requests_called(name)
-                .any(|(index, _)| {
-                    call.declared == Some(index)
-                        || call.target.streams_requests() && same_method(&self.wire.targets[index])
+    fn answered_by(
+        &self,
+        name: &QualifiedName,
+        unlabelled: Option<Target>,
+    ) -> impl Fn(&Call) -> bool {
+        let requests = self.wire.declaration.requests_called(name);
+        let requests: Vec<usize> = requests.map(|(index, _)| index).collect();
+        move |call| {
+            let same_method = |target: &Target| target.endpoint == call.target.endpoint;
+            unlabelled.as_ref().is_some_and(same_method)
+                || requests.iter().any(|index| {
+                    call.declared == Some(*index)
+                        || call.target.streams_requests() && same_method(&self.wire.targets[*index])
                 })
+        }
     }
 
     fn attach(

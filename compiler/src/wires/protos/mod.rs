@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use miette::Diagnostic as _;
 use prost::Message;
 use prost_reflect::DescriptorPool;
-use prost_reflect::prost_types::FileDescriptorSet;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use super::codes::SCHEMA;
@@ -30,6 +29,21 @@ impl FileResolver for Parsed {
             Some(file) => Ok(file.clone()),
             None => GoogleFileResolver::new().open_file(name),
         }
+    }
+}
+
+/// Its files stay encoded, since prost's own types would drop options such as `debug_redact`.
+#[derive(Message)]
+struct DescriptorSet {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    file: Vec<Vec<u8>>,
+}
+
+impl DescriptorSet {
+    fn files(bytes: &[u8]) -> Option<Vec<File>> {
+        let encoded = DescriptorSet::decode(bytes).ok()?.file;
+        let decode = |file: &Vec<u8>| File::decode_file_descriptor_proto(file.as_slice()).ok();
+        encoded.iter().map(decode).collect()
     }
 }
 
@@ -69,20 +83,23 @@ impl Reading<'_, '_> {
         let (path, bytes) = (self.files.find(Path::new(&schema.text), schema.span.file))
             .map_err(|cause| fault(format!("cannot read `{schema}`: {cause}")))?;
         if !schema.text.to_ascii_lowercase().ends_with(".proto") {
-            let set = FileDescriptorSet::decode(bytes.as_slice()).ok();
-            let set = set.filter(|set| !set.file.is_empty()).ok_or_else(|| {
+            let set = DescriptorSet::files(&bytes);
+            let set = set.filter(|files| !files.is_empty()).ok_or_else(|| {
                 fault(format!(
                     "`{schema}` is neither a `.proto` file nor a descriptor set"
                 ))
             })?;
             let mut names = Vec::new();
-            for file in set.file {
+            for file in set {
                 let name = file.name().to_owned();
-                if !matches!(file.syntax(), "" | "proto2" | "proto3") {
+                if !matches!(
+                    file.file_descriptor_proto().syntax(),
+                    "" | "proto2" | "proto3"
+                ) {
                     return Err(fault(format!("`{name}` is neither proto2 nor proto3")));
                 }
                 if !is_built_in(&name) {
-                    (self.parsed.0).insert(name.clone(), File::from_file_descriptor_proto(file));
+                    (self.parsed.0).insert(name.clone(), file);
                     names.push(name);
                 }
             }
