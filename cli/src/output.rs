@@ -42,6 +42,18 @@ pub fn write(folder: &Path, files: &[File]) -> Result<bool, Failure> {
     Ok(changed)
 }
 
+/// Writes files that are the user's from then on. Nothing is written if any is there with other
+/// content.
+pub fn write_new(folder: &Path, files: &[File]) -> Result<(), Failure> {
+    let mut missing = Vec::new();
+    for file in files {
+        if Ledger(BTreeMap::new()).needs_writing(folder, file)? {
+            missing.push(file);
+        }
+    }
+    missing.iter().try_for_each(|file| create(folder, file))
+}
+
 /// Entries by path.
 struct Ledger(BTreeMap<String, Entry>);
 
@@ -100,7 +112,7 @@ impl Ledger {
             _ if digest(&found) == wanted => return Ok(false),
             Some(entry) if entry.covers(&found) => return Ok(entry.digest != wanted),
             Some(_) => "was edited after sessc wrote it",
-            None => "is in the way, and sessc did not write it",
+            None => "is in the way, and sessc did not write it as it is",
         };
         Err(Failure::Usage(format!(
             "{} {cause}: move it, or choose another folder with -o",
@@ -137,6 +149,16 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Removes first, since a binary that is running cannot be written to.
 fn replace(folder: &Path, file: &File) -> Result<(), Failure> {
+    remove_file(&folder.join(&file.path))?;
+    create(folder, file)
+}
+
+fn remove_file(path: &Path) -> Result<(), Failure> {
+    let removed = unless_missing(fs::remove_file(path));
+    removed.map(drop).map_err(Failure::io("remove", path))
+}
+
+fn create(folder: &Path, file: &File) -> Result<(), Failure> {
     let path = folder.join(&file.path);
     let mode = match file.kind {
         FileKind::Executable => 0o777,
@@ -144,7 +166,6 @@ fn replace(folder: &Path, file: &File) -> Result<(), Failure> {
     };
     let write = || {
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        unless_missing(fs::remove_file(&path))?;
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(mode);
         options.open(&path)?.write_all(&file.content)
@@ -163,8 +184,7 @@ fn remove_stale(folder: &Path, path: &str, entry: &Entry) -> Result<bool, Failur
 
 /// Also removes the folders below `folder` that this leaves empty.
 fn remove(folder: &Path, relative: &str) -> Result<(), Failure> {
-    let path = folder.join(relative);
-    unless_missing(fs::remove_file(&path)).map_err(Failure::io("remove", &path))?;
+    remove_file(&folder.join(relative))?;
     for parent in Path::new(relative).ancestors().skip(1) {
         if parent.as_os_str().is_empty() || fs::remove_dir(folder.join(parent)).is_err() {
             break;

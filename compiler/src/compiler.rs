@@ -16,6 +16,7 @@ use crate::plugin::{Analysis, Lowering, Plugin};
 use crate::resolve::{DefinitionId, Names};
 use crate::solver::Solver;
 use crate::source::{FileId, SourceLoader, SourceMap};
+use crate::starter::{self, Starter, StarterError};
 use crate::syntax::tree::{self, Extension, ItemKind, TypeExpression};
 use crate::wires::Wiring;
 use crate::{Protocol, check, expr, format, graph, lower, plugins, resolve, syntax, wires};
@@ -127,6 +128,22 @@ impl Compiler {
         let file = load::decode(path, content, sources).map_err(|error| vec![error])?;
         let mark = Some("\u{feff}").filter(|mark| content.starts_with(mark.as_bytes()));
         Ok(mark.unwrap_or_default().to_owned() + &format::format(file, sources, &self.plugins)?)
+    }
+
+    /// A protocol that allows every call of a `.proto` file, a descriptor set or an OpenAPI 3
+    /// document. Its wire names the schema by `reference`, a path from where it will be saved.
+    pub fn starter(
+        &self,
+        schema: &Path,
+        reference: &Path,
+        loader: &dyn SourceLoader,
+    ) -> Result<Starter, StarterError> {
+        let files = Files {
+            sources: SourceMap::default(),
+            loader,
+            import_paths: &self.import_paths,
+        };
+        starter::write(schema, reference, files)
     }
 
     /// Checks the protocol that is named, or else every one that is not `aux`. A file that has

@@ -21,6 +21,7 @@ mod protocol;
 mod resolve;
 pub mod solver;
 pub mod source;
+pub mod starter;
 pub mod syntax;
 pub mod views;
 pub mod wires;

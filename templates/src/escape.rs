@@ -14,6 +14,11 @@ pub fn toml_string(text: &str) -> String {
     })
 }
 
+/// For a line of a protocol, which may be a comment.
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// For running text and table cells.
 pub fn markdown(text: &str) -> String {
     replace_each(text, |c| match c {

@@ -44,6 +44,13 @@ pub mod proxy {
     }
 }
 
+/// What `sessc init` writes for a schema.
+pub mod starter {
+    templates! {
+        PROTOCOL: "starter/protocol.scr.hbs", one_line;
+    }
+}
+
 /// Pictures of machines and protocols.
 pub mod diagram {
     templates! {

@@ -5,6 +5,7 @@ mod compile;
 mod doc;
 mod explain;
 mod fmt;
+mod init;
 mod project;
 mod replay;
 mod run;
@@ -16,6 +17,8 @@ use crate::Failure;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Copy a ready protocol, or start one from a .proto or OpenAPI file
+    Init(init::Init),
     /// Check that protocols can be implemented, and that their guards and wires fit
     Check(check::Check),
     /// Show what one role may send and receive
@@ -38,6 +41,7 @@ impl Command {
     /// Gives the exit code.
     pub fn run(self, compiler: Compiler) -> u8 {
         match self {
+            Command::Init(command) => exit_code(command.run(compiler)),
             Command::Check(command) => command.run(compiler),
             Command::Project(command) => exit_code(command.run(compiler)),
             Command::Compile(command) => exit_code(command.run(compiler)),

@@ -25,6 +25,11 @@ pub fn message_type(message: &MessageDescriptor, by_name: &dyn Fn(&str) -> bool)
     deepest(by_name, |expansion, depth| expansion.item(&kind, depth))
 }
 
+/// The type of a scalar field or a list of scalars, with an enum read by name.
+pub fn plain_type(field: &FieldDescriptor) -> Option<Type> {
+    scalar_type(&proto_kind(&field.kind())).map(|_| field_type(field, &|_| true))
+}
+
 /// A message or an enum, by its full name or by an end of it that no other has.
 pub fn named(pools: &[DescriptorPool], name: &str) -> Option<Type> {
     let mut kinds = BTreeMap::new();
@@ -98,7 +103,7 @@ impl Expansion<'_> {
 }
 
 /// Whether the field has `[debug_redact = true]`, which is protobuf's word for a secret.
-fn is_redacted(field: &FieldDescriptor) -> bool {
+pub fn is_redacted(field: &FieldDescriptor) -> bool {
     let options = field.options();
     let flag = options.get_field_by_name("debug_redact");
     flag.is_some_and(|flag| flag.as_bool() == Some(true))
