@@ -1,6 +1,5 @@
 """aiosmtpd on a free port, with a few addresses and bodies that it refuses."""
 
-import ssl
 from typing import Any, Self
 
 from aiosmtpd.controller import Controller
@@ -12,7 +11,7 @@ PASSWORD = "open sesame"
 
 
 class MailServer:
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, **tls: Any) -> None:
         # Sender, recipients and content.
         self.mails: list[tuple[str | None, list[str], bytes | str | None]] = []
         self.address = free_address()
@@ -22,9 +21,9 @@ class MailServer:
             hostname=host,
             port=int(port),
             server_hostname="mail.test",
-            tls_context=tls,
             authenticator=self._authenticate,
             auth_require_tls=False,
+            **tls,
         )
 
     def _authenticate(self, *arguments: Any) -> AuthResult:

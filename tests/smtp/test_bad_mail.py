@@ -76,3 +76,13 @@ def test_recorded_mail_is_replayed_against_an_edited_protocol(server, monitor, c
     assert [record["label"] for record in records] == labels
     [cause] = edited.stderr.split("later in those sessions")[0].splitlines()[2:]
     assert cause.split()[:2] == ["2", records[0]["source"]]
+
+
+def test_a_body_with_an_ambiguous_end_never_arrives(server, monitor, connect):
+    proxy = monitor(server)
+    with connect(proxy.addresses["Server"]) as client:
+        assert [client.docmd(command)[0] for command in (MAIL, RCPT, "DATA")] == [250, 250, 354]
+        client.send(f"one\n.\r\n{MAIL}\r\n{RCPT}\r\nDATA\r\ntwo\r\n.\r\n")
+        assert client.getreply()[0] == 503
+    assert summary(proxy.all_violations()) == [("payload", "Client", "content")]
+    assert server.mails == []

@@ -181,16 +181,33 @@ def test_the_proxy_changes_nothing(scene, mode, server, monitor, connect):
     assert len(proxy.records("incomplete")) == (scene is leaving_amid_a_mail)
 
 
-@pytest.mark.parametrize("mode", ["enforce", "observe"])
-def test_after_starttls_the_session_is_unchecked(mode, own, monitor, connect):
-    authority = trustme.CA()
-    serving, trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, and the file of the authority that vouches for it."""
+    authority, serving = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(serving)
-    authority.configure_trust(trusting)
-    server = own(MailServer(serving))
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return serving, tmp_path / "ca.pem"
+
+
+def test_mail_to_a_port_with_implicit_tls_is_checked(tls, own, monitor, connect):
+    serving, authority = tls
+    server = own(MailServer(ssl_context=serving))
+    server.address = f"https://{server.address}"
+    proxy = monitor(server, f"--upstream-ca={authority}")
+    with connect(proxy.addresses["Server"]) as client:
+        assert send(client) == {}
+        assert client.rcpt(BOB)[0] == 503
+    assert len(server.mails) == len(proxy.all_violations()) == 1
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_after_starttls_the_session_is_unchecked(mode, tls, own, monitor, connect):
+    serving, authority = tls
+    server = own(MailServer(tls_context=serving))
     proxy = monitor(server, f"--mode={mode}")
     with connect(proxy.addresses["Server"]) as client:
-        client.starttls(context=trusting)
+        client.starttls(context=ssl.create_default_context(cafile=authority))
         assert send(client) == {}
     assert len(server.mails) == 1
     assert proxy.all_violations() == []
