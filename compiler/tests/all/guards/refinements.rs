@@ -369,3 +369,14 @@ fn a_loop_variable_starts_again_with_its_loop() {
         ["A:a", "B:a"]
     );
 }
+
+#[test]
+fn the_start_of_a_variable_crosses_no_message() {
+    let text = "use refinements, concurrency;
+        global protocol P(role A, role B) {
+          var over: bool = false;
+          many { put() from A to B where !over; }
+          anytime { end() from A to B; ended() from B to A set over = true; }
+        }";
+    assert_eq!(Monitors::of(text).checkers("!over"), "A B");
+}

@@ -39,6 +39,9 @@ impl Values<'_> {
             let Target::Variable(variable) = write.target else {
                 continue;
             };
+            if write.is_initial {
+                continue;
+            }
             let tangles = |other: &usize| {
                 let other = &self.writes[*other];
                 self.crosses(other, write.point) && !(self.is_sum(write) && self.is_sum(other))
