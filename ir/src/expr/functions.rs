@@ -1,6 +1,7 @@
 //! The functions that an expression can call.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::{Datelike, Timelike};
@@ -23,6 +24,8 @@ pub enum Function {
     Max,
     /// Adds a list's items to a second argument.
     Sum,
+    /// A list of what can be map keys, with only the first of equal items.
+    Distinct,
     /// A map less one key, which it need not have.
     Without,
     ToBool,
@@ -94,6 +97,7 @@ impl Function {
                     arithmetic::apply(Operator::Add, &total, item, work)
                 })
             }
+            (Function::Distinct, [Value::List(items)]) => distinct(items, work),
             (Function::Without, [Value::Map(entries), key]) => {
                 work.build_items(entries.len())?;
                 let mut rest = entries.clone();
@@ -128,6 +132,22 @@ fn size(value: &Value) -> Outcome {
         _ => return Err(MISTYPED),
     };
     Ok(Value::Int(size as i64))
+}
+
+fn distinct(items: &[Value], work: &Work) -> Outcome {
+    work.build_items(items.len())?;
+    let (mut seen, mut firsts) = (BTreeSet::new(), Vec::new());
+    for item in items {
+        match item {
+            Value::Unknown => return Err(EvalError::Unknown),
+            Value::String(text) => work.read_bytes(text.len())?,
+            _ => {}
+        }
+        if seen.insert(item.as_key().ok_or(MISTYPED)?) {
+            firsts.push(item.clone());
+        }
+    }
+    Ok(Value::List(firsts.into()))
 }
 
 fn is_set(value: &Value) -> Outcome<bool> {

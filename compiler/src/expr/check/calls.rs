@@ -13,8 +13,8 @@ use crate::expr::{Expression, Kind};
 use crate::syntax::tree::Name;
 
 /// The calls whose types are not in [`signatures`].
-const GENERIC: [&str; 8] = [
-    "has", "size", "list", "min", "max", "sum", "without", "matches",
+const GENERIC: [&str; 9] = [
+    "has", "size", "list", "min", "max", "sum", "distinct", "without", "matches",
 ];
 
 const TIME_PARTS: [(&str, TimePart); 10] = [
@@ -115,6 +115,17 @@ impl Checker<'_> {
             ("min", [a, b]) => self.extreme(Function::Min, a, b, hint),
             ("max", [a, b]) => self.extreme(Function::Max, a, b, hint),
             ("sum", [items]) => self.sum(items, hint),
+            ("distinct", [items]) => {
+                let items = self.infer(items, hint)?;
+                match &items.ty {
+                    Type::List(item)
+                        if matches!(**item, Type::Bool | Type::Int | Type::Uint | Type::String) =>
+                    {
+                        Ok((Expr::Call(Function::Distinct, vec![items.expr]), items.ty))
+                    }
+                    _ => Err(items.mismatch("a list of booleans, integers or strings")),
+                }
+            }
             ("without", [map, key]) => {
                 let map = self.infer(map, hint)?;
                 let Type::Map(wanted, _) = &map.ty else {

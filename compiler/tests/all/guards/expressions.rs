@@ -90,6 +90,7 @@ fn time_computes() {
 #[test]
 fn the_additions_to_cel_compute() {
     assert_all_hold(&[
+        "[n, 2, 7, 2].distinct() == [7, 2] && ['b', 'a', 'b'].distinct() == ['b', 'a']",
         "[n, 2, 1].sum() == 10 && many.filter(x, x < 0).sum() == 0 && [1s, 2s].sum() == 3s",
         "min(n, 3) == 3 && max(n, 3) == 7",
         "{1: n, 2: 0}.without(2) == {1: 7} && size({1: n}.without(5)) == 1",
