@@ -26,6 +26,16 @@ impl Table {
         }
     }
 
+    /// Whether a message belongs to the session that has its key, or is as if there were none.
+    fn joins(&self, slot: usize, opens: Opens) -> bool {
+        match opens {
+            Opens::NewKey => true,
+            Opens::NewOrEndedKey => matches!(self.phase(slot), Some(Phase::Open | Phase::Blank)),
+            // The attempt to open it may have failed because it had begun elsewhere.
+            Opens::Never => self.phase(slot) != Some(Phase::Blank),
+        }
+    }
+
     /// Judges a message that answers no open call. Returns the key that its call goes on under.
     pub fn request(
         &mut self,
@@ -45,10 +55,8 @@ impl Table {
                 return Ok((None, self.judge_keyless(arrival, cause)));
             }
         };
-        let known = self.by_key.get(&key).copied().filter(|slot| {
-            let ended = || matches!(self.phase(*slot), Some(Phase::Ended | Phase::MayHaveEnded));
-            !(opens == Opens::NewOrEndedKey && ended())
-        });
+        let known = self.by_key.get(&key).copied();
+        let known = known.filter(|slot| self.joins(*slot, opens));
         let slot = match known {
             Some(slot) => slot,
             None => match self.open(&key, opens, &arrival) {

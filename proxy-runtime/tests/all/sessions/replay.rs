@@ -173,3 +173,32 @@ fn a_line_that_makes_no_sense_is_named() {
         );
     }
 }
+
+/// The records for messages from A to B, each a call that fails definitely if it ends in `!`.
+fn reused_key(labels: &[&str]) -> Vec<String> {
+    let ir = protocol("open() from A to B; close() from A to B;", "A");
+    let ir = bind(bind(ir, "open", "reopens", &[]), "close", "joins", &[]);
+    let trace = labels.iter().enumerate().flat_map(|(call, written)| {
+        let label = written.trim_end_matches('!');
+        let request =
+            json!({"session": "s", "at": 0, "call": call, "from": "A", "to": "B", "label": label});
+        let failure = json!({"session": "s", "at": 0, "call": call, "failed": "definite"});
+        [request]
+            .into_iter()
+            .chain((label != *written).then_some(failure))
+    });
+    run(&ir, &lines(&Vec::from_iter(trace))).0
+}
+
+#[test]
+fn a_key_whose_opening_failed_may_have_been_opened_elsewhere() {
+    assert_eq!(reused_key(&["open!", "close"]), ["s unchecked"]);
+}
+
+#[test]
+fn an_unchecked_key_is_followed_once_it_is_reopened() {
+    assert_eq!(
+        reused_key(&["close", "open", "close", "close"]),
+        ["s unchecked", "s violation order A"]
+    );
+}
