@@ -116,6 +116,15 @@ impl HttpCall {
         })
     }
 
+    /// Whether this reply can have a label, and so can be refused.
+    pub fn judges_reply(&self, head: &response::Parts) -> bool {
+        let (status, succeeded) = (head.status.as_u16(), http_failure(head.status).is_none());
+        let mut replies = self.bounds().flat_map(|bound| &bound.exchange.replies);
+        replies.any(|reply| {
+            reply.binding().is_some() && exchange::fits_status(&reply.statuses, status, succeeded)
+        })
+    }
+
     pub fn reply(&self, head: &response::Parts, body: Body) -> Outcome {
         if let Some(failure) = refused_upstream(&head.headers) {
             return Outcome::Failed(failure);

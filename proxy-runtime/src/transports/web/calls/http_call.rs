@@ -68,7 +68,8 @@ async fn judge_reply(
         true => Length::Declared(None),
         false => HttpCall::length(&head.headers),
     };
-    if !route.enforces {
+    // A server may trickle a slow reply to keep its client waiting, so hold only what can be refused.
+    if !route.enforces || !exchange.binding.borrow().judges_reply(head) {
         let (exchange, head) = (Rc::clone(exchange), head.clone());
         let watch = Watch::CopyWhenComplete(length);
         return Ok(reading::watch(route, body, watch, async move |seen, _| {
