@@ -122,6 +122,8 @@ pub struct Effects {
 pub struct Lowering {
     /// Replaces the default of one second.
     pub tolerance: Option<Nanos>,
+    /// An upper bound on shared slots. Once it has passed, the session has ended quietly.
+    pub expiry: Option<Bound>,
     slots: Vec<Slot>,
     slot_keys: HashMap<String, SlotId>,
     effects: BTreeMap<(RoleId, EdgeId), Effects>,

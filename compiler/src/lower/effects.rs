@@ -7,7 +7,7 @@ use sessc_ir::monitor::{Clause, RoleId, SlotId};
 
 use crate::Protocol;
 use crate::graph::EdgeId;
-use crate::plugin::Effects;
+use crate::plugin::{Effects, Lowering};
 
 /// Here `Expr::Input` counts the fields of the merged payload.
 pub(crate) struct RoleEffects {
@@ -24,7 +24,8 @@ impl RoleEffects {
             .of_role(role)
             .map(|(edge, effects)| (edge, effects.clone()))
             .collect();
-        let needed = needed_slots(all.iter().map(|(_, effects)| effects));
+        let expiry = Effects::of_expiry(&protocol.lowering);
+        let needed = needed_slots(all.iter().map(|(_, effects)| effects).chain([&expiry]));
         for (edge, effects) in &mut all {
             effects.retain_writes(|slot| needed.contains(&slot));
             effects.drop_repeats();
@@ -95,6 +96,14 @@ fn slots_in<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<SlotId> {
 }
 
 impl Effects {
+    /// The session's expiry, as a check that belongs to no edge.
+    pub(super) fn of_expiry(lowering: &Lowering) -> Effects {
+        Effects {
+            bounds: Vec::from_iter(lowering.expiry.clone()),
+            ..Effects::default()
+        }
+    }
+
     fn checked_slots(&self) -> Vec<SlotId> {
         let limits = self.bounds.iter().map(|bound| &bound.limit);
         let mut slots = slots_in(limits.chain(self.guards.iter().map(|guard| &guard.holds)));

@@ -21,11 +21,13 @@ struct Uses {
 }
 
 /// Removes the writes that nothing reads from `steps`, which has the effects of each transition of
-/// each state. Gives the slots to forget on each transition.
+/// each state. Gives the slots to forget on each transition. The `pinned` ones can be read at any
+/// moment.
 pub(super) fn drop_dead_values(
     graph: &Graph,
     machine: &Machine,
     slots: &[Slot],
+    pinned: &[SlotId],
     steps: &mut [Vec<Effects>],
 ) -> Vec<Vec<Vec<SlotId>>> {
     let mut arrivals: Vec<Vec<Step>> = vec![Vec::new(); steps.len()];
@@ -46,7 +48,7 @@ pub(super) fn drop_dead_values(
     let mut live_slot = vec![None; steps.len()];
     for (slot, uses) in uses(graph, machine, slots, steps)
         .into_iter()
-        .filter(|(_, uses)| !uses.is_pinned)
+        .filter(|(slot, uses)| !uses.is_pinned && !pinned.contains(slot))
     {
         let (mut todo, mut live) = (uses.readers, Vec::new());
         while let Some(state) = todo.pop() {

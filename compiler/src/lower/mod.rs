@@ -1,6 +1,7 @@
 //! Lowers one role's machine to the IR's monitor.
 
 mod effects;
+mod expiry;
 mod liveness;
 mod messages;
 
@@ -67,9 +68,14 @@ pub(crate) fn monitor(
         })
         .collect();
     let all_slots = protocol.lowering.slots();
-    let forgets = liveness::drop_dead_values(graph, &minimal, all_slots, &mut steps);
+    let mut expiry = Effects::of_expiry(&protocol.lowering);
+    let forgets =
+        liveness::drop_dead_values(graph, &minimal, all_slots, &expiry.reads(), &mut steps);
     let used = used_slots(&steps);
     let renumber = |slot: SlotId| SlotId(used.partition_point(|other| *other < slot) as u32);
+    let expiring = (expiry.bounds.first())
+        .map(|bound| expiry::expiring_states(graph, &minimal, &steps, bound.clock));
+    expiry.rename_slots(renumber);
 
     let states = minimal
         .state_ids()
@@ -113,7 +119,9 @@ pub(crate) fn monitor(
                     .iter()
                     .map(|letter| message_ids[letter])
                     .collect(),
-                ..State::default()
+                expiry: (expiring.as_ref())
+                    .filter(|states| states[id.index()])
+                    .and_then(|_| expiry.bounds.first().cloned()),
             }
         });
     Ok(Monitor {

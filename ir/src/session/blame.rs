@@ -65,7 +65,10 @@ pub fn rejected(
     let (kind, clause, fault) = match objection {
         Some(Objection::Late(clause)) => (Timing, clause, "is too late".into()),
         Some(Objection::Early(clause)) => (Timing, clause, "is too early".into()),
-        Some(Objection::Expired(clause)) => (Timing, clause, "follows the expiry".into()),
+        Some(Objection::Expired(clause)) => {
+            let fault = "is too late: the session has expired";
+            return violation(cx, Timing, message, expected, Some(&clause.source), fault);
+        }
         Some(Objection::False(clause, kind, None)) => (*kind, clause, "breaks a guard".into()),
         Some(Objection::False(clause, kind, Some(cause))) => {
             (*kind, clause, format!("breaks a guard ({cause})"))

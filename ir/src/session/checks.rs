@@ -138,11 +138,6 @@ impl View<'_> {
         expiry: Option<&'a Bound>,
     ) -> Result<(), Objection<'a>> {
         let slack = cx.slack(edge.message);
-        if let Some(expiry) = expiry
-            && (self.last_moment(cx, expiry, slack)).is_some_and(|last| self.arrived > last)
-        {
-            return Err(Objection::Expired(&expiry.clause));
-        }
         for bound in &edge.bounds {
             self.check_bound(cx, bound, slack)?;
         }
@@ -152,6 +147,12 @@ impl View<'_> {
                 Ok(_) => return Err(Objection::False(&guard.clause, guard.kind, None)),
                 Err(error) => excuse(error, &guard.clause, guard.kind)?,
             }
+        }
+        // Last, since a guard says more about why the session is over.
+        if let Some(expiry) = expiry
+            && (self.last_moment(cx, expiry, slack)).is_some_and(|last| self.arrived > last)
+        {
+            return Err(Objection::Expired(&expiry.clause));
         }
         Ok(())
     }

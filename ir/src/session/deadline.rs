@@ -37,7 +37,7 @@ impl Position {
     pub fn deadline_of<'a>(&self, cx: &Context<'a>, strand: &Strand) -> Option<Deadline<'a>> {
         let state = cx.state(strand.state);
         // Nothing is due before the branches end, and they may yet restart the clock.
-        if state.is_final || state.expiry.is_some() || !self.branches_may_end(cx, strand) {
+        if state.is_final || !self.branches_may_end(cx, strand) {
             return None;
         }
         let closes = |edge: &'a Edge| {
@@ -57,7 +57,13 @@ impl Position {
             let deadline = closes(edge)?;
             latest = latest.filter(|l| l.at >= deadline.at).or(Some(deadline));
         }
-        latest
+        // Silence is no fault once the session has expired.
+        latest.filter(|deadline| {
+            let (view, slack) = (self.idle_view(cx, strand), cx.slack(deadline.message));
+            let expires = state.expiry.as_ref();
+            let expires = expires.and_then(|expiry| view.last_moment(cx, expiry, slack));
+            expires.is_none_or(|last| deadline.at < last)
+        })
     }
 
     /// The first deadline of any strand that is not spent.

@@ -8,7 +8,7 @@ use super::deadline::Spent;
 use super::position::{Move, Position, StrandId};
 use super::{Limit, MAX_OVERLAP};
 use crate::Time;
-use crate::monitor::MessageId;
+use crate::monitor::{Carriage, MessageId};
 use crate::value::Value;
 
 pub struct Query<'a> {
@@ -66,6 +66,8 @@ impl Position {
     pub fn moves<'a>(&self, cx: &Context<'a>, query: &Query) -> Result<Moves, Rejection<'a>> {
         let mut moves = Moves::new();
         let mut rejection = Rejection::default();
+        // A call that began in time may be answered after the expiry.
+        let is_reply = matches!(cx.carriage(query.message), Carriage::Reply { .. });
         self.each_move(cx, Some(query.message), &mut |strand, step, edge, free| {
             if query.owner.is_some_and(|owner| owner != step.owner) {
                 return;
@@ -90,7 +92,7 @@ impl Position {
             } else if query.forced {
                 Ok(())
             } else {
-                view.check(cx, edge, expiry.filter(|_| !step.is_anytime()))
+                view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !is_reply))
             };
             match checked.and_then(|()| view.writes(edge, query.forced)) {
                 Ok(writes) => moves.push((step, writes)),

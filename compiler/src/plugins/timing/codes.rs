@@ -40,6 +40,12 @@ with more than 32 clocks or with too many schedules.
 
 Nothing is wrong, and proxies check these bounds like any other.";
 
+    UNCLEAR_EXPIRY = "E0610", "the roles cannot agree on when the session expires",
+"A session expires with no message, so every role must work out the moment for itself. A message
+has at most one `expires after`, and every role of the protocol sends or receives it:
+
+    granted(ttl: duration) from Server to Client, Auditor expires after ttl;";
+
     NOTHING_BEFORE = "W0601", "a `within` with no event to run from",
 "`within` runs from the sender's previous event in the same run. The first message of a session or of
 a run has none, and may never come at all, so nothing is checked.

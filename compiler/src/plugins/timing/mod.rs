@@ -3,6 +3,7 @@
 mod bounds;
 mod clocks;
 pub mod codes;
+mod expiry;
 pub mod syntax;
 mod zones;
 

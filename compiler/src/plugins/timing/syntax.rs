@@ -1,9 +1,9 @@
-//! `reset`, `when`, `within` and `tolerance`.
+//! `reset`, `when`, `within`, `expires after` and `tolerance`.
 
 use nom::Parser;
 use nom::combinator::cut;
 use nom::multi::separated_list1;
-use nom::sequence::terminated;
+use nom::sequence::{preceded, terminated};
 use sessc_ir::value::Nanos;
 
 use crate::expr::{Expression, duration, expression};
@@ -15,6 +15,7 @@ pub(super) const KEYWORDS: &[(Place, &str)] = &[
     (Place::Clause, "reset"),
     (Place::Clause, "when"),
     (Place::Clause, "within"),
+    (Place::Clause, "expires"),
     (Place::Declaration, "tolerance"),
 ];
 
@@ -27,6 +28,9 @@ pub struct When(pub Expression);
 /// `within 5s`.
 pub struct Within(pub Expression);
 
+/// `expires after 30s`.
+pub struct Expires(pub Expression);
+
 /// `tolerance 200ms;`
 pub struct Tolerance(pub Nanos);
 
@@ -38,6 +42,9 @@ pub(super) fn parse<'a>(first: &'static str, input: Input<'a>) -> Parsed<'a, Syn
             .parse(rest),
         "when" => cut(expression).map(When).map(Syntax::new).parse(rest),
         "within" => cut(expression).map(Within).map(Syntax::new).parse(rest),
+        "expires" => cut(preceded(keyword("after"), expression))
+            .map(|lifetime| Syntax::new(Expires(lifetime)))
+            .parse(rest),
         _ => cut(terminated(duration, symbol(";")))
             .map(|(nanos, _)| Syntax::new(Tolerance(nanos)))
             .parse(rest),

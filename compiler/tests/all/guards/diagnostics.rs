@@ -107,6 +107,10 @@ const EXAMPLES: &[(&str, &str)] = &[
         "E0605",
         "a() from A to B reset t;\n  b() from B to A when t >= 10s;\n  c() from A to B when t <= 5s;",
     ),
+    (
+        "E0610",
+        "a() from A to B expires after 5s;\n  b() from B to A, C expires after 1s expires after 2s;",
+    ),
     ("W0601", "a() from A to B within 5s;"),
     (
         "W0602",

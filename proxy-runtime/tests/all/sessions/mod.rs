@@ -3,6 +3,7 @@
 mod calls;
 mod early;
 mod engine;
+mod expiry;
 mod model;
 mod play;
 mod replay;

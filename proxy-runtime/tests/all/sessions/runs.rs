@@ -133,3 +133,33 @@ fn branches_interleave_and_all_finish_before_the_protocol_goes_on() {
     play.passes(0, "d", json!({"y": 4}));
     assert_eq!(play.phase(), Phase::Ended);
 }
+
+#[test]
+fn a_later_call_finds_its_run_by_a_field() {
+    let body = "many {
+                  submit(job: int) from A to B;
+                  finished(id: int) from B to A within 10s where id == job;
+                }
+                close() from A to B after runs;";
+    let ir = bind(
+        bind(protocol(body, "A"), "submit", "", &[]),
+        "finished",
+        "",
+        &[],
+    );
+    let mut play = Play::new(ir);
+    for job in 1..=3 {
+        play.at(job as f64)
+            .passes(job, "submit", json!({"job": job}));
+        play.acknowledge(job);
+    }
+    play.passes(4, "finished", json!({"id": 3}));
+    play.passes(5, "finished", json!({"id": 1}));
+    assert_eq!(play.would("finished", json!({"id": 3})), "refinement B");
+    assert_eq!(play.would("close", json!({})), "order A");
+    let mut silent = play.clone();
+    assert!(silent.at(12.9).records().is_empty());
+    assert_eq!(silent.at(13.1).records(), ["timing B"]);
+    play.passes(6, "finished", json!({"id": 2}));
+    play.passes(7, "close", json!({}));
+}

@@ -1,0 +1,42 @@
+//! Finds the states in which a session can expire.
+
+use sessc_ir::monitor::{SlotId, StateId};
+
+use crate::graph::Graph;
+use crate::plugin::Effects;
+use crate::project::Machine;
+use crate::syntax::tree::RegionKind;
+
+/// By state: whether it is outside all runs, has something left to do, and can follow a reset of
+/// `clock`. `steps` has the effects of each transition of each state.
+pub(super) fn expiring_states(
+    graph: &Graph,
+    machine: &Machine,
+    steps: &[Vec<Effects>],
+    clock: SlotId,
+) -> Vec<bool> {
+    let mut todo: Vec<StateId> = Vec::new();
+    for (state, steps) in machine.states.iter().zip(steps) {
+        let resetting = state.transitions.iter().zip(steps);
+        let resetting = resetting.filter(|(_, step)| step.resets.contains(&clock));
+        // From inside a block, a reset reaches the session wherever it stands.
+        todo.extend(resetting.map(|(next, _)| match state.region {
+            Graph::BODY => next.to,
+            _ => machine.initial,
+        }));
+    }
+    let mut reached = vec![false; machine.states.len()];
+    while let Some(id) = todo.pop() {
+        if !std::mem::replace(&mut reached[id.index()], true) {
+            todo.extend(machine[id].transitions.iter().map(|next| next.to));
+            todo.extend(&machine[id].forks);
+        }
+    }
+    let each = machine.states.iter().zip(reached).map(|(state, reached)| {
+        let mut kinds = graph.enclosing(state.region).filter_map(|r| graph[r].kind);
+        let is_over =
+            state.transitions.is_empty() && state.starts.is_empty() && state.forks.is_empty();
+        reached && !is_over && kinds.all(|kind| kind == RegionKind::Branch)
+    });
+    each.collect()
+}
