@@ -1,0 +1,91 @@
+"""Real servers on loopback, installed from conda-forge into `.tools/` on first use."""
+
+import functools
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness.process import Process, accepts, free_address
+from harness.sessc import ROOT
+
+PACKAGES = ["etcd=3.4.16", "seaweedfs=4.18"]
+
+S3_KEY = "tester"
+S3_SECRET = "only-for-loopback"
+
+
+@functools.cache
+def program(name: str) -> Path:
+    prefix = ROOT / ".tools/servers"
+    # Written last, so an interrupted install is tried again.
+    installed = prefix / "packages.json"
+    if not installed.exists() or json.loads(installed.read_text()) != PACKAGES:
+        if not shutil.which("micromamba"):
+            raise RuntimeError("these tests install etcd and SeaweedFS, so need micromamba on PATH")
+        shutil.rmtree(prefix, ignore_errors=True)
+        create = ["micromamba", "create", "--yes", "--quiet", f"--prefix={prefix}"]
+        channel = ["--override-channels", "--channel=conda-forge"]
+        subprocess.run([*create, *channel, *PACKAGES], check=True)
+        installed.write_text(json.dumps(PACKAGES))
+    return prefix / "bin" / name
+
+
+def free_addresses(count: int) -> list[str]:
+    found: set[str] = set()
+    while len(found) < count:
+        found.add(free_address())
+    return list(found)
+
+
+class Etcd(Process):
+    def __init__(self, folder: Path) -> None:
+        self.address, peers = free_addresses(2)
+        command = [
+            program("etcd"),
+            f"--listen-client-urls=http://{self.address}",
+            f"--advertise-client-urls=http://{self.address}",
+            f"--listen-peer-urls=http://{peers}",
+            f"--initial-advertise-peer-urls=http://{peers}",
+            f"--initial-cluster=default=http://{peers}",
+        ]
+        super().__init__(command, folder)
+
+    def wait_until_ready(self) -> None:
+        self.wait_until("etcd serves", lambda: "ready to serve" in "".join(self.stderr))
+
+
+class SeaweedFs(Process):
+    """Its S3 gateway is at `address`, and checks signatures."""
+
+    def __init__(self, folder: Path) -> None:
+        credentials = [{"accessKey": S3_KEY, "secretKey": S3_SECRET}]
+        identity = {"name": S3_KEY, "credentials": credentials, "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        parts = ("s3", "master", "volume", "filer")
+        flags = [f"-{part}.{port}" for part in parts for port in ("port", "port.grpc")]
+        addresses = free_addresses(len(flags))
+        self.address = addresses[0]
+        command = [
+            program("weed"),
+            "-logtostderr",
+            "server",
+            "-dir=.",
+            # By default it listens on a public address, and reports its use.
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.telemetry=false",
+            "-volume.minFreeSpace=64MiB",
+            "-volume.max=32",
+            "-master.volumeSizeLimitMB=256",
+            "-filer.localSocket=filer.sock",
+            "-s3",
+            "-s3.config=s3.json",
+            "-s3.localSocket=s3.sock",
+            "-s3.port.iceberg=0",
+            *(f"{flag}={at.split(':')[1]}" for flag, at in zip(flags, addresses, strict=True)),
+        ]
+        super().__init__(command, folder)
+
+    def wait_until_ready(self) -> None:
+        self.wait_until("SeaweedFS serves", lambda: accepts(self.address))
