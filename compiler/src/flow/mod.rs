@@ -49,6 +49,8 @@ pub struct Flow<'g> {
     starts: Vec<Point>,
     /// By region: where it may end.
     ends: Vec<Vec<Point>>,
+    /// By region: how many are around it.
+    depths: Vec<usize>,
     found: HashMap<String, sources::Found>,
 }
 
@@ -61,6 +63,7 @@ impl<'g> Flow<'g> {
             arrivals: Vec::new(),
             starts: Vec::new(),
             ends: vec![Vec::new(); graph.regions.len()],
+            depths: Vec::new(),
             found: HashMap::new(),
         };
         for node in graph.node_ids() {
@@ -79,6 +82,8 @@ impl<'g> Flow<'g> {
         for region in graph.region_ids() {
             let start = flow.add(Step::Start, region);
             flow.starts.push(start);
+            let outer = flow.depths.get(graph[region].parent.index());
+            flow.depths.push(outer.map_or(0, |depth| depth + 1));
             let last = flow.add_marks(start, &graph[region].opening, None);
             flow.link(last, flow.arrivals[graph[region].entry.index()]);
         }
@@ -260,12 +265,19 @@ impl<'g> Flow<'g> {
     }
 
     /// Whether two regions lie in different branches of one parallel statement.
-    pub fn are_parallel(&self, a: RegionId, b: RegionId) -> bool {
-        let fork = |region: RegionId| match self.graph[region].kind {
+    pub fn are_parallel(&self, mut a: RegionId, mut b: RegionId) -> bool {
+        let (graph, parent) = (self.graph, |region: RegionId| self.graph[region].parent);
+        let depth = |region: RegionId| self.depths[region.index()];
+        while depth(a) != depth(b) || parent(a) != parent(b) {
+            match depth(a) > depth(b) {
+                true => a = parent(a),
+                false => b = parent(b),
+            }
+        }
+        let fork = |region: RegionId| match graph[region].kind {
             Some(RegionKind::Branch) => self.before(self.starts[region.index()]).first(),
             _ => None,
         };
-        self.enclosing(a)
-            .any(|a| fork(a).is_some() && self.enclosing(b).any(|b| a != b && fork(a) == fork(b)))
+        a != b && fork(a).is_some() && fork(a) == fork(b)
     }
 }

@@ -89,7 +89,7 @@ impl Plugin for Refinements {
         }
         let readings = guards.values().flatten().map(|(reading, _)| reading);
         values.protect_secrets(&Vec::from_iter(readings), lowering);
-        values.finish(lowering);
+        values.finish(lowering, report);
         if errors(report) == errors_before {
             proofs::prove(&values, &guards, lowering, protocol.solver, report);
         }

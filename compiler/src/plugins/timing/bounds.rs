@@ -60,7 +60,7 @@ pub(super) fn lower(
     }
     super::expiry::lower(protocol, &mut bounds.values, bounds.lowering, bounds.report);
     bounds.clocks.finish(&bounds.values.flow, bounds.lowering);
-    bounds.values.finish(bounds.lowering);
+    bounds.values.finish(bounds.lowering, bounds.report);
 }
 
 impl Bounds<'_, '_> {

@@ -380,3 +380,28 @@ fn the_start_of_a_variable_crosses_no_message() {
         }";
     assert_eq!(Monitors::of(text).checkers("!over"), "A B");
 }
+
+#[test]
+fn loop_variables_that_fold_into_too_much_are_refused() {
+    let loops = String::from_iter((0..15).map(|n| format!("rec L{n} [x<A>: int = x + x] {{")));
+    let ends = "}".repeat(15);
+    let checked = check(&format!(
+        "a(x: int) from A to B; {loops} b(y: int) from A to B where y == x; {ends}"
+    ));
+    assert!(codes_of(&checked).contains(&"E0502"));
+}
+
+#[test]
+fn blocks_are_parallel_however_deep_they_lie() {
+    let inner = "s() from A to B; par { a(x: int) from A to B; } and { b() from A to B; }";
+    for (first, second) in [
+        (inner, "c(x: int) from A to B;"),
+        ("c(x: int) from A to B;", inner),
+    ] {
+        let last = "d(y: int) from A to B where y == x;";
+        assert_codes(
+            &format!("go() from A to B; par {{ {first} }} and {{ {second} }} {last}"),
+            &["E0522"],
+        );
+    }
+}

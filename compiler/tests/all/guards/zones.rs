@@ -42,6 +42,24 @@ fn deadlines_that_can_always_be_met_draw_no_remark() {
 }
 
 #[test]
+fn many_roles_or_many_deadlines_are_no_obstacle() {
+    let roles = Vec::from_iter((0..50).map(|n| format!("role R{n}"))).join(", ");
+    let ring = String::from_iter(
+        (1..50).map(|n| format!("m() from R{n} to R{} within 1s;", (n + 1) % 50)),
+    );
+    assert_codes(
+        &format!("use timing; global protocol P({roles}) {{ m() from R0 to R1; {ring} }}"),
+        &[],
+    );
+    let branch = |n| format!("{{ m{n}() from A to B when t <= {n}s reset t; continue L; }}");
+    let branches = Vec::from_iter((1..200).map(branch)).join(" or ");
+    assert_codes(
+        &format!("a() from A to B reset t; rec L {{ choice at A {branches} }}"),
+        &[],
+    );
+}
+
+#[test]
 fn text_order_is_not_time_order() {
     let start = "a() from A to B, C reset t; late() from B to A when t >= 10s;";
     assert_codes(&format!("{start} early() from C to A when t <= 1s;"), &[]);
@@ -54,6 +72,10 @@ fn text_order_is_not_time_order() {
 
 #[test]
 fn what_zones_cannot_decide_is_said_to_be_left_open() {
+    assert_codes(
+        "go() from A to B; many { a() from A to B; b() from B to A; } c() from A to B after runs within 5s;",
+        &["N0601"],
+    );
     assert_codes(
         "a(d: duration) from A to B reset t; b() from B to A within d; c() from A to B when t <= 5s;",
         &["N0601"],

@@ -7,17 +7,20 @@ use sessc_ir::monitor::{Assignment, RoleId, SlotId, SlotKind};
 use sessc_ir::value::Value;
 
 use super::{Keeper, Target, Values, Write};
+use crate::diagnostic::Diagnostic;
 use crate::expr::MAX_DEPTH;
+use crate::expr::codes::TOO_DEEP;
 use crate::flow::{Point, Step};
 use crate::graph::EdgeId;
 use crate::plugin::Lowering;
+use crate::source::Span;
 
 /// Folding loop variables into one another can double an expression each time.
 const MAX_PARTS: usize = 10_000;
 
 impl Values<'_> {
     /// Adds the assignments that keep what was read. Call it after the last [`Values::read`].
-    pub fn finish(&self, lowering: &mut Lowering) {
+    pub fn finish(&self, lowering: &mut Lowering, report: &mut Vec<Diagnostic>) {
         let mut assigned: HashMap<(EdgeId, RoleId), Vec<Assignment>> = HashMap::new();
         for (index, write) in self.in_order() {
             for slot in self.slots_of(index) {
@@ -30,15 +33,18 @@ impl Values<'_> {
                     .iter()
                     .filter(|(r, _)| write.knowers.contains(r))
                 {
-                    let early = |expr| {
-                        (self.before_edge(expr, write.point, *role, *edge))
-                            .unwrap_or(Expr::Const(Value::Unknown))
+                    let mut early = |expr| {
+                        let folded = self.before_edge(expr, write.point, *role, *edge);
+                        folded.unwrap_or_else(|| {
+                            report.push(too_large(write.span));
+                            Expr::Const(Value::Unknown)
+                        })
                     };
                     let assignments = assigned.entry((*edge, *role)).or_default();
                     assignments.retain(|earlier| earlier.slot != slot || write.key.is_some());
                     assignments.push(Assignment {
                         slot,
-                        key: write.key.as_ref().map(early),
+                        key: write.key.as_ref().map(&mut early),
                         value: early(&write.value.expr),
                         clause: self.protocol.sources.clause(write.span),
                     });
@@ -136,6 +142,11 @@ impl Values<'_> {
         }
         Some(expr)
     }
+}
+
+pub(super) fn too_large(span: Span) -> Diagnostic {
+    let message = "this is too large with the loop variables that it reads written out";
+    Diagnostic::new(TOO_DEEP, span, message).help("put a message between the loops")
 }
 
 fn set_initial(lowering: &mut Lowering, slot: SlotId, value: &Expr) {

@@ -46,6 +46,8 @@ pub struct Values<'a> {
     /// The values with which the slots of loop variables start, by name.
     initials: HashMap<String, Value>,
     invariants: Vec<Invariant>,
+    /// How many expressions were at fault.
+    faults: usize,
 }
 
 /// The refinement of a loop variable, applied to one of the values that it is given.
@@ -148,6 +150,7 @@ impl<'a> Values<'a> {
             keepers: HashMap::new(),
             initials: HashMap::new(),
             invariants: Vec::new(),
+            faults: 0,
         };
         values.find_writes(lowering, report);
         values.spread_ignorance();
@@ -166,13 +169,14 @@ impl<'a> Values<'a> {
         report: &mut Vec<Diagnostic>,
     ) -> Option<Reading> {
         let reading = self.check(self.flow.message(edge), expression, ty, lowering, report)?;
-        match self.explain_ignorance(&reading, edge) {
-            Some(error) => {
-                report.push(error);
-                None
-            }
-            None => Some(reading),
-        }
+        let sender = self.flow.graph.letter(edge).from;
+        let fault = self.explain_ignorance(&reading, edge).or_else(|| {
+            let folded = self.before_edge(&reading.expr, reading.point, sender, edge);
+            folded.is_none().then(|| lower::too_large(expression.span))
+        });
+        let is_sound = fault.is_none();
+        report.extend(fault);
+        is_sound.then_some(reading)
     }
 
     /// What `role` evaluates for a reading on `edge`, if it is sure to get the sender's result.

@@ -18,6 +18,9 @@ use crate::plugins::refinements::codes::{AMBIGUOUS, MAY_BE_UNSET};
 use crate::plugins::refinements::syntax::Limit;
 use crate::syntax::tree::{Name, TypeExpression};
 
+/// Explaining a wrong name takes a look at the whole protocol, so only this many are.
+const MOST_FAULTS: usize = 100;
+
 struct Names<'v, 'a> {
     values: &'v mut Values<'a>,
     lowering: &'v mut Lowering,
@@ -53,7 +56,7 @@ impl Values<'_> {
         let is_broken = |name: &&Name| {
             (self.variable(point, name)).is_some_and(|index| self.variables[index].slot.is_none())
         };
-        if expression.free_names().iter().any(is_broken) {
+        if self.faults >= MOST_FAULTS || expression.free_names().iter().any(is_broken) {
             return None;
         }
         let mut names = Names {
@@ -64,12 +67,14 @@ impl Values<'_> {
             reads: Vec::new(),
         };
         let checked = expr::check(expression, Some(ty), &mut names);
+        let reads = names.reads;
+        self.faults += usize::from(checked.is_err());
         let Typed { expr, secret, .. } = checked.map_err(|error| report.push(error)).ok()?;
         Some(Reading {
             point,
             expr,
             secret,
-            reads: names.reads,
+            reads,
         })
     }
 

@@ -33,8 +33,9 @@ pub(super) struct State {
     pub receives: Vec<Move>,
     /// Ranges of `sends`, from each of which the role must send one.
     pub duties: Vec<std::ops::Range<usize>>,
-    /// Its one duty starts on arrival, and nothing else can discharge it.
-    pub is_due: bool,
+    /// The sends whose deadlines the role may be keeping to, if it has to keep to one. None of
+    /// them has a window that lies within another's.
+    pub aims: Vec<usize>,
 }
 
 pub(super) struct Move {
@@ -47,12 +48,12 @@ pub(super) struct Move {
     pub frees: Vec<Clock>,
     /// It has a bound that depends on a value, which `window` leaves out.
     pub depends_on_value: bool,
-    /// It waits for parallel branches, which are not followed together.
+    /// It waits for runs or parallel branches, which are not followed together.
     pub follows_branches: bool,
 }
 
 /// The limit of a bound, if it is a constant.
-fn nanos(bound: &Bound) -> Option<i128> {
+pub(super) fn nanos(bound: &Bound) -> Option<i128> {
     match constant(&bound.limit)? {
         Ok(Value::Duration(nanos)) => Some(nanos.get()),
         _ => None,
@@ -137,6 +138,36 @@ pub(super) fn bounds(protocol: &Protocol, edge: EdgeId) -> &[Bound] {
     effects.map_or(&[], |effects| &effects.bounds)
 }
 
+fn widest(sends: &[Move]) -> Vec<usize> {
+    if sends
+        .iter()
+        .any(|send| !send.window.iter().any(Limit::is_deadline))
+    {
+        return Vec::new();
+    }
+    let covers = |wide: usize, narrow: usize| {
+        sends[wide].window.iter().all(|a| {
+            let implies = |b: &Limit| (a.left, a.right) == (b.left, b.right) && b.most <= a.most;
+            sends[narrow].window.iter().any(implies)
+        })
+    };
+    let mut kept: Vec<usize> = Vec::new();
+    for send in 0..sends.len() {
+        if !kept.iter().any(|other| covers(*other, send)) {
+            kept.retain(|other| !covers(send, *other));
+            kept.push(send);
+        }
+    }
+    kept
+}
+
+pub(super) fn awaits_runs(protocol: &Protocol, edge: EdgeId) -> bool {
+    let effects = protocol
+        .lowering
+        .effects(edge, protocol.graph.letter(edge).from);
+    effects.is_some_and(|effects| effects.awaits_runs)
+}
+
 impl Builder<'_> {
     fn resets(&self, edge: EdgeId, role: RoleId) -> BTreeSet<Clock> {
         let effects = self.protocol.lowering.effects(edge, role);
@@ -170,7 +201,9 @@ impl Builder<'_> {
             }
             if is_owed && !source.is_final && !may_receive && state.sends.len() > first {
                 state.duties.push(first..state.sends.len());
-                state.is_due |= from == id && source.forks.is_empty();
+                if from == id && source.forks.is_empty() {
+                    state.aims = widest(&state.sends);
+                }
             }
             pending.extend(source.starts.iter().map(|entry| (*entry, false)));
             pending.extend(source.forks.iter().map(|entry| (*entry, is_owed)));
@@ -230,7 +263,7 @@ impl Builder<'_> {
             window,
             resets,
             frees,
-            follows_branches,
+            follows_branches: follows_branches || awaits_runs(self.protocol, transition.edges[0]),
         }
     }
 }

@@ -263,26 +263,18 @@ impl<'a> Explorer<'a> {
         role: RoleId,
     ) -> Vec<(Configuration, Zone)> {
         let state = self.state(&configuration, role);
-        let duty = state
-            .duties
-            .first()
-            .filter(|_| state.is_due)
-            .cloned()
-            .unwrap_or_default();
-        let can_wait = |at: usize| !state.sends[at].window.iter().any(Limit::is_deadline);
-        if duty.is_empty()
-            || duty.clone().any(can_wait)
-            || !configuration.roles[role.index()].has_begun
-        {
+        if state.aims.is_empty() || !configuration.roles[role.index()].has_begun {
             return vec![(configuration, zone)];
         }
-        let windows: BTreeMap<_, _> = duty.map(|at| (&state.sends[at].window, at)).collect();
-        let aim = |(window, at): (&Vec<Limit>, usize)| {
+        let aim = |at: &usize| {
             let mut configuration = configuration.clone();
-            configuration.roles[role.index()].aim = Some(at);
-            Some((configuration, zone.clone().within(&approach(window))?))
+            configuration.roles[role.index()].aim = Some(*at);
+            Some((
+                configuration,
+                zone.clone().within(&approach(&state.sends[*at].window))?,
+            ))
         };
-        windows.into_iter().filter_map(aim).collect()
+        state.aims.iter().filter_map(aim).collect()
     }
 
     fn judge(

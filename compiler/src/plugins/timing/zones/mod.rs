@@ -7,10 +7,10 @@ mod zone;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sessc_ir::monitor::SlotKind;
+use sessc_ir::monitor::{Bound, SlotId, SlotKind};
 use sessc_ir::value::Value;
 
-use self::automata::{Automata, bounds};
+use self::automata::{Automata, awaits_runs, bounds, nanos};
 use self::explore::{Findings, Stuck, explore};
 use self::zone::{Zone, approach};
 use super::codes::{CANNOT_BE_MET, LEFT_TO_RUN_TIME, MAY_BE_TOO_LATE};
@@ -34,6 +34,9 @@ pub(super) fn verify(protocol: &Protocol, report: &mut Vec<Diagnostic>) {
         .edge_ids()
         .filter(|edge| !bounds(protocol, *edge).is_empty())
         .collect();
+    if timed.iter().all(|edge| is_met_at_once(protocol, *edge)) {
+        return;
+    }
     let mut open = BTreeMap::new();
     for edge in &timed {
         if bounds(protocol, *edge)
@@ -88,6 +91,20 @@ pub(super) fn verify(protocol: &Protocol, report: &mut Vec<Diagnostic>) {
         let note = Diagnostic::new(LEFT_TO_RUN_TIME, span, message).label(cause);
         report.push(open.fold(note, |note, (span, cause)| note.related(span, cause)));
     }
+}
+
+/// Whether the only bounds of `edge` are `within`s, which its sender meets by not waiting.
+fn is_met_at_once(protocol: &Protocol, edge: EdgeId) -> bool {
+    let is_met = |bound: &Bound| {
+        is_hidden(protocol, bound.clock) && nanos(bound).is_some_and(|limit| limit >= 0)
+    };
+    bounds(protocol, edge).iter().all(is_met) && !awaits_runs(protocol, edge)
+}
+
+/// Whether `clock` is that of a `within`.
+fn is_hidden(protocol: &Protocol, clock: SlotId) -> bool {
+    let restarts_on_retry = true;
+    protocol.lowering.slots()[clock.index()].kind == SlotKind::Clock { restarts_on_retry }
 }
 
 /// From the first bound of a message to its last.
@@ -172,12 +189,9 @@ fn too_late(
     let readings = automata.clocks_of(sender).filter_map(|clock| {
         let (_, slot) = automata.clocks[clock - 1];
         let declared = &protocol.lowering.slots()[slot.index()];
-        let is_hidden = declared.kind
-            == SlotKind::Clock {
-                restarts_on_retry: true,
-            };
         let reading = Value::duration(stuck.zone.least(clock))?.to_text()?;
-        (read.contains(&slot) && !is_hidden).then(|| format!("`{}` reads {reading}", declared.name))
+        (read.contains(&slot) && !is_hidden(protocol, slot))
+            .then(|| format!("`{}` reads {reading}", declared.name))
     });
     let labels = edges
         .iter()
