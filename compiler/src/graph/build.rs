@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::flow::{self, Flow, Point, PointId, Sending};
 use super::*;
 use crate::resolve::{DefinitionId, Names};
+use crate::syntax::toolkit::MAX_NESTING;
 
 struct Closure<'f> {
     points: &'f [Point],
@@ -40,12 +41,25 @@ pub(crate) fn build(names: &Names<'_>, root: DefinitionId) -> Result<Graph, Vec<
         passed_by: vec![None; points.len()],
         work: 0,
     };
-    errors.extend(closure.run().err());
+    errors.extend(closure.run().err().or_else(|| too_deep(&closure.graph)));
     if errors.is_empty() {
         Ok(closure.graph)
     } else {
         Err(errors)
     }
+}
+
+/// Calls can nest regions further than the parser lets one protocol, and passes recurse on them.
+fn too_deep(graph: &Graph) -> Option<Diagnostic> {
+    let is_too_deep =
+        |region: &super::RegionId| graph.enclosing(*region).nth(MAX_NESTING + 1).is_some();
+    let region = graph.region_ids().find(is_too_deep)?;
+    let message = format!("overlapping blocks are nested more than {MAX_NESTING} deep");
+    Some(Diagnostic::new(
+        super::TOO_LARGE,
+        graph[region].span,
+        message,
+    ))
 }
 
 fn unreachable(flow: &Flow) -> Vec<Diagnostic> {

@@ -405,3 +405,18 @@ fn blocks_are_parallel_however_deep_they_lie() {
         );
     }
 }
+
+#[test]
+fn blocks_that_calls_nest_too_deep_are_refused() {
+    let level = |n: usize| {
+        let blocks = format!(
+            "par {{ a{n}() from A to B; do Q{}(A, B); }} and {{ b{n}() from A to B; }}",
+            n + 1
+        );
+        format!("aux global protocol Q{n}(role A, role B) {{ {blocks} }}\n")
+    };
+    let text = String::from_iter((0..500).map(level))
+        + "aux global protocol Q500(role A, role B) { z() from A to B; }
+           global protocol P(role A, role B) { s(x: int) from A to B; do Q0(A, B); e() from A to B where x > 0; }";
+    assert_codes(&format!("use refinements, concurrency; {text}"), &["E0203"]);
+}
