@@ -22,6 +22,7 @@ pub mod records;
 mod serve;
 pub mod sessions;
 pub mod trace;
+pub mod translation;
 mod transports;
 
 pub use options::Options;

@@ -90,7 +90,7 @@ impl Subject<'_> {
         }
     }
 
-    fn violation(&self, violation: Violation) -> Record {
+    pub fn violation(&self, violation: Violation) -> Record {
         let message = Some(violation.message);
         Record {
             kind: Some(violation.kind),

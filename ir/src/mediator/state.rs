@@ -59,6 +59,13 @@ pub struct MediatorState {
     owed: Option<(Side, MessageId)>,
 }
 
+impl Translation {
+    /// The payload that a source's gives, with whatever needs a kept value unknown.
+    pub fn payload_from(&self, source: &[Value]) -> Result<Vec<Value>, Rejection> {
+        compute(self, source, &[])
+    }
+}
+
 impl MediatorState {
     /// Takes a message in. A rejection changes nothing.
     pub fn accept(&mut self, mediator: &Mediator, input: Input) -> Result<(), Rejection> {

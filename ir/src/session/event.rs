@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Violation;
 use crate::Time;
 use crate::monitor::MessageId;
 use crate::value::Value;
@@ -16,6 +17,8 @@ pub enum Event {
     Message(Arrival),
     /// The call ended without a reply that a label names.
     Ended(CallId, Ending),
+    /// The session is over because of this violation, seen here or by a peer.
+    Aborted(Box<Violation>),
     /// Only time has passed.
     Tick,
     /// Nothing could reach the session from `down_since` until now.

@@ -8,10 +8,10 @@ use super::matching::{Patience, Rejection};
 use super::possibility::Candidate;
 use super::{
     Arrival, CallId, Ending, Failure, Fault, Finding, Limit, MAX_HELD, Mode, Outcome,
-    Possibilities, Session, Verdict, Violation, blame,
+    Possibilities, Session, Verdict, Violation,
 };
 use crate::Time;
-use crate::monitor::ViolationKind;
+use crate::monitor::{OnViolation, ViolationKind};
 
 /// A message that has arrived and has not been judged. Under `observe` it has gone on already.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +67,8 @@ impl Session {
             }
             Fault::Invalid(cause) | Fault::Unreadable(cause) => cause,
         };
-        let violation = blame::bad_payload(cx, message, self.possibilities.expected(cx), cause);
+        let violation =
+            Violation::bad_payload(cx.monitor, message, self.possibilities.expected(cx), cause);
         out.findings.push(Finding::Violation(violation.clone()));
         (!it.observed()).then(|| self.refuse(cx, it, Verdict::Refused(violation)))
     }
@@ -147,7 +148,7 @@ impl Session {
             return self.over_limit(cx, it, limit.clone(), out);
         }
         let expected = self.possibilities.expected(cx);
-        let violation = blame::rejected(cx, it.arrival.message, expected, objection);
+        let violation = Violation::rejected(cx.monitor, it.arrival.message, expected, objection);
         let reported = it.arrival.fault.is_some()
             || (rejection.missed).is_some_and(|deadline| self.spent.contains(&deadline));
         if !reported {
@@ -204,10 +205,33 @@ impl Session {
         verdict
     }
 
-    pub(super) fn stop_checking(&mut self, out: &mut Outcome) {
+    pub(super) fn abort(&mut self, cx: &Context, cause: Violation, out: &mut Outcome) {
+        let blamed = cx.monitor.role_name(cause.blame);
+        self.aborted.get_or_insert_with(|| {
+            Box::new(Violation {
+                reason: format!(
+                    "the session was aborted, and {blamed} is to blame: {}",
+                    cause.reason
+                ),
+                expected: Vec::new(),
+                consequence: OnViolation::Abort,
+                ..cause
+            })
+        });
+        self.stop_checking(out);
+    }
+
+    pub(super) fn verdict_unjudged(&self) -> Verdict {
+        self.aborted
+            .clone()
+            .map_or(Verdict::Unchecked, Verdict::Refused)
+    }
+
+    fn stop_checking(&mut self, out: &mut Outcome) {
+        let verdict = self.verdict_unjudged();
         let waiting = self.held.drain(..).filter(|held| !held.observed());
         let calls = waiting.filter_map(|held| held.arrival.call);
-        (out.released).extend(calls.map(|call| (call, Verdict::Unchecked)));
+        (out.released).extend(calls.map(|call| (call, verdict.clone())));
         self.possibilities = Possibilities::default();
         self.spent.clear();
     }

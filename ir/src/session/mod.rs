@@ -35,7 +35,7 @@ const OUTAGES: usize = 8;
 /// One conversation, as one role sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
-    /// None at all once the session is unchecked.
+    /// None at all once the session is unchecked or aborted.
     possibilities: Possibilities,
     /// Messages that await their turn, in order of arrival.
     held: Vec<Pending>,
@@ -43,6 +43,8 @@ pub struct Session {
     spent: Vec<Spent>,
     outages: Vec<Outage>,
     started: Time,
+    /// The refusal that every further message gets.
+    aborted: Option<Box<Violation>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl Session {
             spent: Vec::new(),
             outages: Vec::new(),
             started: now,
+            aborted: None,
         }
     }
 
@@ -86,7 +89,8 @@ impl Session {
             self.pass_time(cx, &mut out);
         }
         match event {
-            Event::Message(_) if self.is_unchecked() => out.verdict = Verdict::Unchecked,
+            Event::Message(_) if self.is_unchecked() => out.verdict = self.verdict_unjudged(),
+            Event::Aborted(cause) => self.abort(cx, *cause, &mut out),
             Event::Message(arrival) => out.verdict = self.receive(cx, arrival, &mut out),
             Event::Ended(call, ending) => self.end_call(cx, call, ending),
             Event::Restarted { .. } => self.lose_open_calls(cx),
@@ -114,7 +118,9 @@ impl Session {
     pub fn phase(&self, monitor: &Monitor, now: Time) -> Phase {
         let cx = &self.context(monitor, now);
         let expired = |position: &Position| position.expiry(cx).is_some_and(|last| now > last);
-        if self.is_unchecked() {
+        if self.aborted.is_some() {
+            Phase::Ended
+        } else if self.is_unchecked() {
             Phase::Unchecked
         } else if !self.held.is_empty() {
             Phase::Open
@@ -129,6 +135,10 @@ impl Session {
         } else {
             Phase::Open
         }
+    }
+
+    pub fn aborted(&self) -> Option<&Violation> {
+        self.aborted.as_deref()
     }
 
     /// The calls that have begun and not ended, oldest first.
@@ -191,7 +201,7 @@ impl Session {
             Finding::OverLimit(deadline.message, Limit::Possibilities)
         } else {
             let expected = self.possibilities.expected(cx);
-            Finding::Violation(blame::silence(cx, deadline, expected))
+            Finding::Violation(Violation::silence(cx.monitor, deadline, expected))
         });
         let missed = self.positions();
         let missed = missed.filter_map(|position| position.next_deadline(cx, &self.spent));

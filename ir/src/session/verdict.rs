@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::CallId;
-use crate::monitor::{MessageId, RoleId, StateId, ViolationKind};
+use crate::monitor::{MessageId, OnViolation, RoleId, StateId, ViolationKind};
 
 /// Runs and branches that one session can have at once, and likewise its open calls.
 pub const MAX_OVERLAP: usize = 10_000;
@@ -27,9 +28,7 @@ pub struct Outcome {
     pub taken: SmallVec<[EdgeId; 1]>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct EdgeId {
     pub state: StateId,
     /// A position among the state's edges.
@@ -58,7 +57,7 @@ pub enum Finding {
     OverLimit(MessageId, Limit),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Violation {
     pub kind: ViolationKind,
     pub blame: RoleId,
@@ -70,6 +69,8 @@ pub struct Violation {
     pub source: String,
     /// A sentence that names fields and clauses, and no values.
     pub reason: String,
+    /// What an enforcing proxy does about it.
+    pub consequence: OnViolation,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

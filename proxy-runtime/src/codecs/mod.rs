@@ -32,6 +32,9 @@ const MAX_VALUES: usize = 1_000_000;
 /// The header by which a proxy marks its own errors, with a [`Side`] as its value.
 pub const REFUSED: HeaderName = HeaderName::from_static("sessc-refused");
 
+/// The header on a refusal that has ended its session, with the role to blame as its value.
+pub const ABORTED: HeaderName = HeaderName::from_static("sessc-aborted");
+
 /// The bindings of all calls to one callee.
 #[derive(Clone)]
 pub struct Codecs(Arc<Tables>);
@@ -68,7 +71,7 @@ pub enum Outcome {
 }
 
 /// The half of a call that a proxy refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Side {
     Request,
     Reply,

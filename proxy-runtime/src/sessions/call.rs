@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use sessc_ir::monitor::MessageId;
+use sessc_ir::monitor::{MessageId, OnViolation, RoleId};
 use sessc_ir::session::{CallId, Ending, Failure, Fault, Limit, Verdict, Violation};
 use sessc_ir::value::Value;
 use tokio::sync::oneshot;
 
-use super::{Engine, Key};
+use super::{Abort, Engine, Key};
 
 /// A bound message, as a codec read it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,6 +42,24 @@ pub struct Call {
     /// None once the call has ended, or if no session follows it.
     pub(super) key: Option<Key>,
     pub(super) when_dropped: Failure,
+    pub(super) abort: Option<oneshot::Receiver<Refusal>>,
+}
+
+impl Refusal {
+    /// Whether the sender is to be told that all went well.
+    pub fn is_silent(&self) -> bool {
+        matches!(self, Refusal::Violation(violation) if violation.consequence == OnViolation::Drop)
+    }
+
+    /// The role to blame, if the session is over because of this.
+    pub fn aborted_by(&self) -> Option<RoleId> {
+        match self {
+            Refusal::Violation(violation) if violation.consequence == OnViolation::Abort => {
+                Some(violation.blame)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Decision {
@@ -71,6 +89,27 @@ impl Call {
         let result = decision.wait().await;
         self.key = None;
         result
+    }
+
+    /// Gives the refusal for the caller if the session is aborted while the call is open, and
+    /// never ends otherwise. Only the first such future of a call is live.
+    pub fn aborted(&mut self) -> impl Future<Output = Refusal> + use<> {
+        let abort = self.abort.take();
+        async move {
+            if let Some(abort) = abort
+                && let Ok(refusal) = abort.await
+            {
+                return refusal;
+            }
+            std::future::pending().await
+        }
+    }
+
+    /// Another proxy on the path has aborted the session.
+    pub fn abort(&self, abort: &Abort) {
+        if let Some(session) = self.key.as_ref().and_then(Key::name) {
+            self.engine.abort(session.clone(), abort);
+        }
     }
 
     /// The call succeeded, with a reply that no label names.

@@ -4,6 +4,7 @@ use sessc_ir::Ir;
 use sessc_ir::expr::Expr;
 use sessc_ir::monitor::{Carriage, Message, MessageId};
 use sessc_ir::session::{Arrival, Identity};
+use sessc_ir::types::Field;
 use sessc_ir::value::Value;
 use sessc_ir::wire::{Format, Reply, Wire};
 
@@ -97,9 +98,16 @@ impl Intake {
             let mut fields = message.fields.iter().zip(&profile.read);
             fields.any(|(field, read)| *read && field.holds_secret())
         });
+        // A mediator holds whole payloads.
+        let mediates_secrets = ir.component.as_ref().is_some_and(|component| {
+            let both_sides = component.messages.iter().chain(messages);
+            both_sides
+                .flat_map(|message| &message.fields)
+                .any(Field::holds_secret)
+        });
         Intake {
             profiles,
-            keeps_secrets,
+            keeps_secrets: keeps_secrets || mediates_secrets,
         }
     }
 

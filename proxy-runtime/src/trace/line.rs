@@ -9,7 +9,7 @@ use sessc_ir::Time;
 use sessc_ir::monitor::Monitor;
 use sessc_ir::session::{Arrival, CallId, Ending, Failure, Fault, Verdict};
 
-use crate::sessions::Settings;
+use crate::sessions::{Abort, Settings};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, expecting = "an object")]
@@ -55,6 +55,9 @@ pub struct Line<'a> {
     pub unchecked: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
+    /// A peer aborted the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aborted: Option<Abort>,
 }
 
 /// Text, which may be written as a number.
@@ -193,6 +196,13 @@ impl<'a> Line<'a> {
     pub fn closed(session: Arc<str>, at: Time) -> Line<'a> {
         Line {
             closed: true,
+            ..Line::of(Some(session), at)
+        }
+    }
+
+    pub fn aborted(session: Arc<str>, at: Time, abort: &Abort) -> Line<'a> {
+        Line {
+            aborted: Some(abort.clone()),
             ..Line::of(Some(session), at)
         }
     }

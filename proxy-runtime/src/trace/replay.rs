@@ -104,6 +104,7 @@ impl Replay {
         let effects = &mut self.table.effects;
         self.taken.extend(effects.taken.drain(..));
         effects.released.clear();
+        effects.aborted.clear();
         for record in effects.records.drain(..) {
             self.summary.count(&record);
             serde_json::to_writer(&mut *out, &record)?;
@@ -157,6 +158,11 @@ impl Replay {
             self.table.close(&Key::Named(name.clone()));
         } else if let (Some(name), Some(reason)) = (&name, &line.unchecked) {
             self.table.give_up(&Key::Named(name.clone()), reason);
+        } else if let (Some(name), Some(abort)) = (&name, &line.aborted) {
+            let cause = abort
+                .violation(&self.ir.monitor)
+                .ok_or("it blames no role")?;
+            self.table.abort(&Key::Named(name.clone()), cause);
         } else if line.payload.is_some() {
             return Err("a message needs `from`, `to` and `label`".into());
         }

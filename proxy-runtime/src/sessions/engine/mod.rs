@@ -1,6 +1,8 @@
 //! The table of a running proxy: behind a lock, on the real clock, with its records and its trace.
 
+mod aborts;
 mod clock;
+mod translating;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -21,6 +23,8 @@ use super::{
 };
 use crate::records::{RecordEvent, Records};
 use crate::trace::{Line, Recorder, Start};
+pub use aborts::Abort;
+use aborts::Aborts;
 use clock::Clock;
 
 #[derive(Clone)]
@@ -45,6 +49,7 @@ struct State {
     recorder: Option<Recorder>,
     /// Calls whose request or reply is held.
     waiting: HashMap<CallId, oneshot::Sender<Verdict>>,
+    aborts: Aborts,
     counters: Counters,
     last_call: u64,
     sleeps_until: Time,
@@ -69,6 +74,9 @@ impl Engine {
         }
         let intake = Intake::new(&ir);
         let mut table = Table::new(ir.clone(), settings.retention());
+        let ids = (0..).map(MessageId).zip(labels());
+        let observed = ids.filter(|(_, label)| settings.mode_of(label) == Mode::Observe);
+        table.observed = observed.map(|(id, _)| id).collect();
         let mut clock = Clock::new();
         let (digester, down_since) = match &settings.state {
             StateLocation::Memory => {
@@ -96,6 +104,7 @@ impl Engine {
             table,
             recorder,
             waiting: HashMap::new(),
+            aborts: Aborts::new(&ir.monitor),
             counters: Counters::default(),
             // From the time, so that calls differ from those of earlier starts in the same trace.
             last_call: now.0.unsigned_abs() / 1000,
@@ -138,6 +147,7 @@ impl Engine {
         let (mut call, decision) = self.judge_request(sighting);
         if let Err(refusal) = decision.wait().await {
             call.key = None;
+            self.0.lock().aborts.unwatch(call.id);
             return Err(refusal);
         }
         call.when_dropped = Failure::Indefinite;
@@ -220,7 +230,11 @@ impl Engine {
                 key = found;
                 Ok(verdict)
             });
+            let goes_on = !matches!(decision, Decision::Made(Err(_)));
             let call = Call {
+                abort: (goes_on && key.is_some())
+                    .then(|| state.aborts.watch(id))
+                    .flatten(),
                 engine: self.clone(),
                 id,
                 key,
@@ -239,6 +253,7 @@ impl Engine {
         let born = sighting.session.take();
         let prepared = self.prepare(sighting);
         self.0.transact(|state| {
+            state.aborts.unwatch(id);
             let Some(old) = key.take() else {
                 state.counters.count_verdict(&Verdict::Unchecked);
                 return Decision::Made(Ok(()));
@@ -272,11 +287,7 @@ impl Engine {
         let earlier_records = state.table.effects.records.len();
         let verdict = match step(&mut state.table, arrival) {
             Ok(verdict) => verdict,
-            Err(error) => {
-                state.note_store(Err(&error));
-                let cause = "the proxy cannot write its session store".into();
-                return Decision::Made(Err(Refusal::Unavailable(cause)));
-            }
+            Err(error) => return Decision::Made(Err(state.store_refusal(&error))),
         };
         if self.0.record_values {
             for record in state.table.effects.records.iter_mut().skip(earlier_records) {
@@ -301,6 +312,7 @@ impl Engine {
     pub(super) fn end_call(&self, key: &Key, id: CallId, ending: Ending) {
         self.0.transact(|state| {
             state.waiting.remove(&id);
+            state.aborts.unwatch(id);
             state.trace(|at| Line::ended(key.name().cloned(), at, id, ending));
             state.table.end_call(key, id, ending);
         });
@@ -336,6 +348,9 @@ impl Shared {
             state.counters.count_record(&record);
             self.records.write(&record);
         }
+        for aborted in effects.aborted.drain(..) {
+            state.aborts.announce(&self.ir.monitor, aborted);
+        }
         for (call, verdict) in effects.released.drain(..) {
             if let Some(release) = state.waiting.remove(&call) {
                 state.counters.count_verdict(&verdict);
@@ -357,6 +372,11 @@ impl State {
         if let Some(Err(error)) = self.table.store().map(|store| store.note_alive(now)) {
             self.note_store(Err(&error));
         }
+    }
+
+    fn store_refusal(&mut self, error: &io::Error) -> Refusal {
+        self.note_store(Err(error));
+        Refusal::Unavailable("the proxy cannot write its session store".into())
     }
 
     /// Counts each failure of the store, and logs only the first of a row.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sessc_ir::session::{Event, Session};
 use sessc_ir::{Ir, Time};
 
-use super::table::Key;
+use super::table::{Attachment, Key};
 use folder::Folder;
 pub use folder::{OpenError, private_file, random_secret};
 use frames::{Seal, read_frame, write_frame};
@@ -32,6 +32,7 @@ pub enum Change<'a> {
     /// A whole session, with the time of its last activity.
     Snapshot(Key, Time, Cow<'a, Session>),
     Step(Key, Time, Cow<'a, Event>),
+    Attach(Key, Cow<'a, Attachment>),
     Rename(Key, Key),
     Remove(Key),
     /// Fingerprints of keys.
@@ -271,8 +272,8 @@ impl Flush {
     }
 }
 
-/// An IR's monitor without its line numbers and quotations, which an edit to a comment changes.
-fn meaning(ir: &serde_json::Value) -> Option<serde_json::Value> {
+/// An IR's machines without their line numbers and quotations, which an edit to a comment changes.
+fn meaning(ir: &serde_json::Value) -> serde_json::Value {
     fn strip(json: &mut serde_json::Value) {
         match json {
             serde_json::Value::Array(items) => items.iter_mut().for_each(strip),
@@ -283,7 +284,8 @@ fn meaning(ir: &serde_json::Value) -> Option<serde_json::Value> {
             _ => {}
         }
     }
-    let mut monitor = ir.get("monitor")?.clone();
-    strip(&mut monitor);
-    Some(monitor)
+    let parts = ["/monitor", "/component/messages", "/component/mediator"];
+    let mut meaning = parts.iter().map(|part| ir.pointer(part).cloned()).collect();
+    strip(&mut meaning);
+    meaning
 }

@@ -11,7 +11,7 @@ use sessc_ir::session::{
 use super::{Key, Table};
 
 /// A longer key is a `payload` violation.
-const MAX_KEY_BYTES: usize = 4096;
+pub(super) const MAX_KEY_BYTES: usize = 4096;
 
 impl Table {
     /// How a message opens a session, and whether its key may be left to its reply.
@@ -69,6 +69,9 @@ impl Table {
             verdict,
             Ok(Verdict::Pass | Verdict::Held | Verdict::Unchecked)
         ) && known.is_none()
+            && self
+                .session(&key)
+                .is_none_or(|session| session.aborted().is_none())
         {
             self.remove(slot);
         }
@@ -82,6 +85,9 @@ impl Table {
         born: Option<Arc<str>>,
         mut arrival: Arrival,
     ) -> io::Result<(Key, Verdict)> {
+        if let Some(refusal) = self.session(&key).and_then(Session::aborted).cloned() {
+            return Ok((key, Verdict::Refused(refusal.into())));
+        }
         let open = arrival.call.is_some_and(|call| self.is_open(&key, call));
         let Some(&slot) = self.by_key.get(&key).filter(|_| open) else {
             return Ok((key, Verdict::Unchecked));
@@ -142,7 +148,12 @@ impl Table {
         }
     }
 
-    fn open(&mut self, key: &Key, opens: Opens, arrival: &Arrival) -> Result<usize, Verdict> {
+    pub(super) fn open(
+        &mut self,
+        key: &Key,
+        opens: Opens,
+        arrival: &Arrival,
+    ) -> Result<usize, Verdict> {
         let message = arrival.message;
         let unfollowed = match key.name() {
             None => None,

@@ -1,5 +1,6 @@
 //! All sessions by key, with their timers. The caller tells the time.
 
+mod attachments;
 mod finding;
 mod persistence;
 mod retention;
@@ -9,7 +10,11 @@ use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Event, Failure, Phase, Session, Verdict};
+use sessc_ir::monitor::{MessageId, OnViolation};
+use sessc_ir::session::{
+    Arrival, CallId, EdgeId, Ending, Event, Failure, Finding, Outcome, Phase, Session, Verdict,
+    Violation,
+};
 use sessc_ir::{Ir, Time};
 use slab::Slab;
 
@@ -17,6 +22,7 @@ use super::Retention;
 use super::evicted::Evicted;
 use super::store::{Change, Store};
 use crate::records::{Record, Subject};
+pub use attachments::{Attached, Attachment};
 pub use persistence::Compaction;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -45,6 +51,8 @@ struct Tracked {
     wakeup: Option<Time>,
     /// Its place in `Table::dispensable`.
     dispensable_since: Option<Time>,
+    /// What a translating proxy keeps with the session.
+    attachment: Option<Attachment>,
     /// The store's segment in which its history begins.
     segment: u64,
 }
@@ -55,6 +63,16 @@ pub struct Effects {
     pub records: Vec<Record>,
     pub released: Vec<(CallId, Verdict)>,
     pub taken: Vec<EdgeId>,
+    pub aborted: Vec<Aborted>,
+}
+
+pub struct Aborted {
+    pub key: Key,
+    /// The calls that were open, and now wait in vain.
+    pub calls: Vec<CallId>,
+    pub cause: Violation,
+    /// What its messages get from now on.
+    pub refusal: Violation,
 }
 
 pub struct Table {
@@ -64,6 +82,8 @@ pub struct Table {
     pub adopt_until: Time,
     /// A trace need not say when a call succeeded, so there an open call keeps no session alive.
     pub calls_are_live: bool,
+    /// The messages under `observe`, whose violations abort nothing.
+    pub observed: Vec<MessageId>,
     pub effects: Effects,
     sessions: Slab<Tracked>,
     by_key: HashMap<Key, usize>,
@@ -84,6 +104,7 @@ impl Table {
             retention,
             adopt_until: Time(i64::MIN),
             calls_are_live: true,
+            observed: Vec::new(),
             effects: Effects::default(),
             sessions: Slab::new(),
             by_key: HashMap::new(),
@@ -136,7 +157,7 @@ impl Table {
     /// Stores the event, and then lets the session take it.
     fn step(&mut self, slot: usize, event: Event) -> io::Result<Verdict> {
         self.log_step(slot, &event, Store::write_now)?;
-        Ok(self.apply(slot, event))
+        Ok(self.conclude(slot, event))
     }
 
     /// For an event that cannot be refused. If the store fails, it gets the event later.
@@ -145,28 +166,70 @@ impl Table {
             store.queue(change);
             Ok(())
         });
-        self.apply(slot, event);
+        self.conclude(slot, event);
     }
 
-    fn apply(&mut self, slot: usize, event: Event) -> Verdict {
+    /// Takes a stored event, and carries out what follows from it.
+    fn conclude(&mut self, slot: usize, event: Event) -> Verdict {
+        let outcome = self.apply(slot, event);
+        self.effects.released.extend(outcome.released);
+        self.effects.taken.extend(outcome.taken);
+        if !outcome.findings.is_empty() {
+            let key = self.sessions.get(slot).map(|tracked| tracked.key.clone());
+            for finding in outcome.findings {
+                self.find(key.as_ref(), finding);
+            }
+        }
+        outcome.verdict
+    }
+
+    /// Puts a finding on record, and aborts its session if the protocol says so.
+    fn find(&mut self, key: Option<&Key>, finding: Finding) {
+        let fatal = match &finding {
+            Finding::Violation(violation)
+                if violation.consequence == OnViolation::Abort
+                    && !self.observed.contains(&violation.message) =>
+            {
+                Some(violation.clone())
+            }
+            _ => None,
+        };
+        self.report(key, |subject| subject.finding(finding));
+        if let (Some(key), Some(cause)) = (key, fatal) {
+            self.abort(key, cause);
+        }
+    }
+
+    pub fn abort(&mut self, key: &Key, cause: Box<Violation>) {
+        let session = self
+            .session(key)
+            .filter(|session| session.aborted().is_none());
+        let (Some(session), Some(&slot)) = (session, self.by_key.get(key)) else {
+            return;
+        };
+        let calls = session.open_calls().collect();
+        self.step_regardless(slot, Event::Aborted(cause.clone()));
+        if let Some(refusal) = self.session(key).and_then(Session::aborted).cloned() {
+            let key = key.clone();
+            self.effects.aborted.push(Aborted {
+                key,
+                calls,
+                cause: *cause,
+                refusal,
+            });
+        }
+    }
+
+    fn apply(&mut self, slot: usize, event: Event) -> Outcome {
         let Some(tracked) = self.sessions.get_mut(slot) else {
-            return Verdict::Unchecked;
+            return Outcome::default();
         };
         if matches!(event, Event::Message(_) | Event::Ended(..)) {
             tracked.active = self.now;
         }
         let outcome = tracked.session.step(&self.ir.monitor, event, self.now);
-        let subject = Subject {
-            monitor: &self.ir.monitor,
-            session: tracked.key.name(),
-            at: self.now,
-        };
-        let records = outcome.findings.into_iter().map(|f| subject.finding(f));
-        self.effects.records.extend(records);
-        self.effects.released.extend(outcome.released);
-        self.effects.taken.extend(outcome.taken);
         self.schedule(slot);
-        outcome.verdict
+        outcome
     }
 
     fn report(&mut self, key: Option<&Key>, record: impl FnOnce(&Subject) -> Record) {
@@ -179,7 +242,12 @@ impl Table {
 
     fn phase(&self, slot: usize) -> Option<Phase> {
         let tracked = self.sessions.get(slot)?;
-        Some(tracked.session.phase(&self.ir.monitor, self.now))
+        let phase = tracked.session.phase(&self.ir.monitor, self.now);
+        Some(match (phase, &tracked.attachment) {
+            (Phase::Blank, Some(attachment)) if attachment.at_rest => Phase::MayHaveEnded,
+            (Phase::Blank, Some(_)) => Phase::Open,
+            _ => phase,
+        })
     }
 
     /// Takes the place of any session with this key.
@@ -193,6 +261,7 @@ impl Table {
             active,
             wakeup: None,
             dispensable_since: None,
+            attachment: None,
             segment: 0,
         });
         self.by_key.insert(key, slot);

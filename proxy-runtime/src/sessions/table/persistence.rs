@@ -54,6 +54,12 @@ impl Table {
                     self.rename(slot, new);
                 }
             }
+            Change::Attach(key, attachment) => {
+                let slot = self.by_key.get(&key).filter(|_| origin == Origin::ThisIr);
+                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
+                    tracked.attachment = Some(attachment.into_owned());
+                }
+            }
             Change::Remove(key) => {
                 if let Some(&slot) = self.by_key.get(&key) {
                     self.remove(slot);
@@ -99,13 +105,19 @@ impl Table {
     }
 
     /// Puts the session in the newest segment, unless it is there.
-    fn copy(&mut self, slot: usize) {
+    pub(super) fn copy(&mut self, slot: usize) {
         if let (Some(store), Some(tracked)) = (&mut self.store, self.sessions.get_mut(slot))
             && tracked.segment != store.segment()
         {
             tracked.segment = store.segment();
             let (key, session) = (tracked.key.clone(), Cow::Borrowed(&tracked.session));
             store.queue(&Change::Snapshot(key, tracked.active, session));
+            if let Some(attachment) = &tracked.attachment {
+                store.queue(&Change::Attach(
+                    tracked.key.clone(),
+                    Cow::Borrowed(attachment),
+                ));
+            }
         }
     }
 

@@ -74,7 +74,7 @@ impl Table {
             // The end of the call schedules it again.
             return;
         }
-        let phase = tracked.session.phase(&self.ir.monitor, self.now);
+        let phase = self.phase(slot).unwrap_or(Phase::Blank);
         let leaves = self.sessions.get(slot).map(|t| self.leaves_at(t, phase));
         if leaves.is_some_and(|leaves| leaves >= self.now) {
             self.schedule(slot);

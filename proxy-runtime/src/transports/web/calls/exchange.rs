@@ -4,13 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::{HeaderMap, Response, request};
+use http::{HeaderMap, HeaderValue, Response, request};
 
 use super::Answer;
 use super::reading::{self, Length, Watch};
 use super::refusals::{self, Dialect};
-use crate::codecs::{self, Outcome, Side};
-use crate::sessions::{Call, Refusal, Sighting};
+use crate::codecs::{self, ABORTED, Outcome, Side};
+use crate::sessions::{Abort, Call, Refusal, Sighting};
 use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::upstream::Unanswered;
@@ -110,6 +110,33 @@ impl<B: Binding> Exchange<B> {
         Ok(())
     }
 
+    /// Waits for the head of the reply, unless the session is aborted here or by the callee's proxy.
+    pub async fn await_reply(
+        &self,
+        reply: impl Future<Output = Result<Response<Body>, Unanswered>>,
+    ) -> Result<Response<Body>, Halt> {
+        let Some(mut call) = self.call.take() else {
+            return Ok(reply.await?);
+        };
+        let aborted = call.aborted();
+        self.call.set(Some(call));
+        let reply = tokio::select! {
+            biased;
+            reply = reply => reply?,
+            refusal = aborted => return Err(Halt::Refused(refusal, Side::Reply)),
+        };
+        if let Some(Ok(blame)) = reply.headers().get(ABORTED).map(HeaderValue::to_str) {
+            let call = self.call.take();
+            let reason = format!("the proxy of {} has found a violation", self.route.callee);
+            let abort = Abort {
+                blame: blame.into(),
+                reason,
+            };
+            call.iter().for_each(|call| call.abort(&abort));
+        }
+        Ok(reply)
+    }
+
     /// Gives the engine the call's outcome, if it knows of the call.
     pub async fn settle(&self, outcome: impl FnOnce(&mut B) -> Outcome) -> Result<(), Refusal> {
         let Some(call) = self.call.take() else {
@@ -127,7 +154,17 @@ impl<B: Binding> Exchange<B> {
         match halt {
             Halt::Refused(refusal, side) => {
                 self.route.counters.count(Event::Refusal);
-                Ok(refuse(&refusal, side))
+                if refusal.is_silent() {
+                    return Ok(self.dialect.empty_success());
+                }
+                let mut response = refuse(&refusal, side);
+                let blamed = refusal
+                    .aborted_by()
+                    .map(|role| self.route.engine.role_name(role));
+                if let Some(Ok(blamed)) = blamed.map(HeaderValue::from_str) {
+                    response.headers_mut().insert(ABORTED, blamed);
+                }
+                Ok(response)
             }
             Halt::Unanswered(why) => {
                 if let Some(call) = call {

@@ -42,7 +42,8 @@ pub(super) async fn unary(
     let exchange = Exchange::new(client, call, &head);
     let relayed = async {
         let body = exchange.admit(&head, body).await?;
-        let (head, body) = upstream::send(client, head, body).await?.into_parts();
+        let reply = upstream::send(client, head, body);
+        let (head, body) = exchange.await_reply(reply).await?.into_parts();
         let body = if exchange.route.enforces && exchange.binding.borrow().judges_reply() {
             hold_reply(&exchange, &head, body).await?
         } else {

@@ -290,6 +290,7 @@ impl Messages {
             Err(Refusal::Violation(_)) if self.stream.exchange.binding.borrow().is_shared() => {
                 Ok(None)
             }
+            Err(refusal) if refusal.is_silent() => Ok(None),
             Err(refusal) => Err(refusal),
         }
     }

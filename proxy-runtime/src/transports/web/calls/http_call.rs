@@ -45,7 +45,8 @@ pub(super) async fn relay(
     let exchange = Exchange::new(client, call, &head);
     let relayed = async {
         let body = exchange.admit(&head, body).await?;
-        let (head, body) = upstream::send(client, head, body).await?.into_parts();
+        let reply = upstream::send(client, head, body);
+        let (head, body) = exchange.await_reply(reply).await?.into_parts();
         let body = judge_reply(&exchange, &head, body).await?;
         Ok(Response::from_parts(head, body))
     };

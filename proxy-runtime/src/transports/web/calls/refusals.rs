@@ -34,6 +34,16 @@ impl Dialect {
         }
     }
 
+    pub fn empty_success(self) -> Response<Body> {
+        let Dialect::Grpc = self else {
+            return whole(Response::new(Vec::new()));
+        };
+        let empty_message = bytes::Bytes::from_static(&[0; 5]);
+        let mut response = trailers_only(HeaderMap::new());
+        *response.body_mut() = Body::whole(empty_message, Some(status(0, "")));
+        response
+    }
+
     pub fn refuse(self, refusal: &Refusal, side: Side) -> Response<Body> {
         match self {
             Dialect::Grpc => trailers_only(trailers(refusal, side)),

@@ -1,0 +1,66 @@
+//! What a translating proxy keeps with a session, which the table stores and does not read.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sessc_ir::monitor::Opens;
+use sessc_ir::session::{Arrival, Phase, Verdict};
+
+use super::finding::MAX_KEY_BYTES;
+use super::{Key, Table};
+use crate::sessions::store::Change;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub bytes: Vec<u8>,
+    /// Nothing would be lost if no more came.
+    pub at_rest: bool,
+}
+
+pub enum Attached {
+    Nothing,
+    Kept(Vec<u8>),
+    /// The session was not followed from its start, so what belongs here is unknown.
+    Lost,
+}
+
+impl Table {
+    pub fn attached(&self, name: &Arc<str>) -> Attached {
+        let slot = self.by_key.get(&Key::Named(name.clone())).copied();
+        let tracked = slot.and_then(|slot| self.sessions.get(slot));
+        match (
+            tracked.and_then(|tracked| tracked.attachment.as_ref()),
+            slot,
+        ) {
+            (Some(attachment), _) => Attached::Kept(attachment.bytes.clone()),
+            (None, Some(slot)) if self.phase(slot) == Some(Phase::Unchecked) => Attached::Lost,
+            (None, None) if self.evicted.contains(name) => Attached::Lost,
+            (None, _) => Attached::Nothing,
+        }
+    }
+
+    /// Starts the session if need be, since a mediator may hold messages before it sends any.
+    pub fn attach(&mut self, name: Arc<str>, attachment: Attachment) -> io::Result<Verdict> {
+        if name.len() > MAX_KEY_BYTES {
+            return Ok(Verdict::Unchecked);
+        }
+        let key = Key::Named(name);
+        let known = self.by_key.get(&key).copied();
+        let slot =
+            match known.map_or_else(|| self.open(&key, Opens::NewKey, &Arrival::default()), Ok) {
+                Ok(slot) => slot,
+                Err(verdict) => return Ok(verdict),
+            };
+        self.copy(slot);
+        let change = Change::Attach(key, Cow::Borrowed(&attachment));
+        let stored = (self.store.as_mut()).map_or(Ok(()), |store| store.write_now(&change));
+        if let (Ok(()), Some(tracked)) = (&stored, self.sessions.get_mut(slot)) {
+            tracked.attachment = Some(attachment);
+            tracked.active = self.now;
+        }
+        self.schedule(slot);
+        stored.map(|()| Verdict::Pass)
+    }
+}

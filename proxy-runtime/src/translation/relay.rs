@@ -1,0 +1,176 @@
+//! Translation with no plan: each message goes on as it comes, and calls may overlap.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::conversation::{CallerId, Conversation};
+use super::faces::Relayed;
+use super::sending::Delivery;
+use super::{Face, Inbound, Parcel, Response};
+use crate::codecs::Side;
+use crate::sessions::Sighting;
+
+impl Conversation {
+    pub async fn relay(self: &Arc<Self>, inbound: Inbound) {
+        let Inbound {
+            face,
+            parcel,
+            caller,
+            answers,
+            gone,
+        } = inbound;
+        let faces = &self.shared.faces;
+        let Relayed {
+            sighting,
+            acknowledges,
+        } = match faces.relay(face, parcel.sighting.clone()) {
+            Ok(Some(relayed)) => relayed,
+            Ok(None) => return self.settle(caller, Response::Acknowledged),
+            Err(violation) => {
+                let refusal = self.report(face, violation);
+                self.settle_any(answers, Response::Refused(refusal.clone(), Side::Reply));
+                return self.settle(caller, Response::refusing(refusal));
+            }
+        };
+        // The receiver would take a retry for a second message, so the proxy answers it.
+        let one_way = self.is_one_way(face.other(), &sighting);
+        let answers_retries = face == Face::Component
+            && faces.can_be_retried(face, &parcel.sighting)
+            && (one_way || !faces.can_be_retried(face.other(), &sighting));
+        if answers_retries && self.answer_if_retry(caller, &parcel.sighting, &sighting) {
+            tokio::spawn(self.clone().await_reply(caller, gone));
+            return;
+        }
+        let starts_run = parcel.run == 0 && faces.starts_run(face, parcel.sighting.message);
+        let remembered = answers_retries.then_some(parcel.sighting);
+        if let Some(request) = &remembered {
+            self.remember_request(face, request);
+        }
+        let outbound = Parcel {
+            sighting,
+            run: if starts_run { caller } else { parcel.run },
+            deadline: parcel.deadline,
+            headers: parcel.headers,
+            extras: parcel.extras,
+        };
+        let awaited_by = (!acknowledges).then_some(caller);
+        let delivery = self.send(face.other(), outbound, answers, awaited_by).await;
+        let crossing = Crossing {
+            face,
+            caller,
+            acknowledges,
+            one_way,
+            remembered,
+        };
+        tokio::spawn(self.clone().finish(crossing, delivery, gone));
+    }
+
+    /// Whether the request repeats one that has gone on, and cannot be a new message.
+    fn answer_if_retry(&self, caller: CallerId, request: &Sighting, relayed: &Sighting) -> bool {
+        let is_due = |key| self.shared.engine.expects(key, relayed.message);
+        let may_be_new = request.retry_key.is_none() && self.key.as_ref().is_none_or(is_due);
+        let Some(earlier) = self
+            .recall(Face::Component, request)
+            .filter(|_| !may_be_new)
+        else {
+            return false;
+        };
+        if let Some(response) = earlier {
+            self.settle(caller, response);
+        }
+        true
+    }
+
+    async fn finish(
+        self: Arc<Self>,
+        crossing: Crossing,
+        delivery: Delivery,
+        mut gone: oneshot::Receiver<()>,
+    ) {
+        let Crossing {
+            face,
+            caller,
+            acknowledges,
+            one_way,
+            remembered,
+        } = crossing;
+        // What a one-way wire has taken cannot be called back.
+        let response = tokio::select! {
+            response = delivery => response,
+            _ = &mut gone, if !one_way => Response::lost("the caller has gone"),
+        };
+        let acknowledged = match response {
+            Response::Reply(reply) => {
+                self.relay_reply(face.other(), reply, caller).await;
+                acknowledges
+            }
+            Response::Acknowledged | Response::Answer(_) => acknowledges,
+            failed => {
+                remembered.inspect(|request| self.forget_request(face, request));
+                return self.settle(caller, failed);
+            }
+        };
+        if acknowledged && self.has_caller(caller) {
+            remembered.inspect(|request| self.remember_acknowledgement(face, request.message));
+            self.settle(caller, Response::Acknowledged);
+        }
+        self.await_reply(caller, gone).await;
+    }
+
+    async fn relay_reply(self: &Arc<Self>, from: Face, reply: Sighting, caller: CallerId) {
+        let sighting = match self.shared.faces.relay(from, reply) {
+            Ok(Some(relayed)) => relayed.sighting,
+            Ok(None) => return self.settle(caller, Response::Acknowledged),
+            Err(violation) => {
+                let refusal = self.report(from, violation);
+                return self.settle(caller, Response::Refused(refusal, Side::Reply));
+            }
+        };
+        let is_reply = !(self
+            .shared
+            .faces
+            .answered_by(from.other(), sighting.message))
+        .is_empty();
+        let parcel = Parcel {
+            sighting: Sighting {
+                // A reply has no key of its own, and a call needs one.
+                session: sighting
+                    .session
+                    .clone()
+                    .or(self.key.clone().filter(|_| !is_reply)),
+                ..sighting
+            },
+            ..Parcel::default()
+        };
+        if !is_reply && !self.is_one_way(from.other(), &parcel.sighting) {
+            // It becomes a call back, which the caller may not take while its own is open.
+            self.settle(caller, Response::Acknowledged);
+        }
+        let delivery = self.send(from.other(), parcel, Some(caller), None).await;
+        match delivery.await {
+            Response::Reply(next) => Box::pin(self.relay_reply(from.other(), next, caller)).await,
+            response if response.error().is_some() => self.settle(caller, response),
+            _ => {}
+        }
+    }
+
+    /// Keeps the conversation until the caller has its reply, which may come as a call of its own.
+    pub async fn await_reply(self: Arc<Self>, caller: CallerId, gone: oneshot::Receiver<()>) {
+        if self.has_caller(caller) {
+            let _ = gone.await;
+            // Its request has been delivered, whatever becomes of the reply.
+            self.settle(caller, Response::Acknowledged);
+        }
+    }
+}
+
+/// A call whose message is on its way to the other face.
+struct Crossing {
+    face: Face,
+    caller: CallerId,
+    acknowledges: bool,
+    one_way: bool,
+    /// The request, if the proxy answers its retries.
+    remembered: Option<Sighting>,
+}
