@@ -371,6 +371,7 @@ impl Checked {
             monitor,
             wires,
             component: None,
+            outline: crate::outline::outline(&protocol.graph, &self.files, &self.sources),
         })
     }
 }

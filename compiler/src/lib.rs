@@ -14,6 +14,7 @@ pub mod graph;
 pub mod load;
 pub mod local;
 mod lower;
+mod outline;
 pub mod plugin;
 pub mod plugins;
 pub mod project;

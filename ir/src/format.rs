@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::mediator::Component;
 use crate::monitor::Monitor;
+use crate::outline::Outline;
 use crate::wire::Wire;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -23,6 +24,9 @@ pub struct Ir {
     /// Present exactly when the proxy translates.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub component: Option<Component>,
+    /// The whole protocol, for a broker to compare with that of the other roles.
+    #[serde(default)]
+    pub outline: Outline,
 }
 
 #[derive(Debug)]

@@ -9,6 +9,7 @@ mod format;
 pub mod json;
 pub mod mediator;
 pub mod monitor;
+pub mod outline;
 pub mod session;
 mod time;
 pub mod types;

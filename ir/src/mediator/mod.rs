@@ -237,6 +237,7 @@ impl Ir {
             },
             wires: component.wires.clone(),
             component: None,
+            outline: Default::default(),
         })
     }
 }

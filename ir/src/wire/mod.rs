@@ -6,6 +6,7 @@ mod mapping;
 mod protobuf;
 mod validate;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ pub use mapping::{Input, Mapping, Read, Shape, Source};
 pub use protobuf::{ProtoField, ProtoKind};
 
 use crate::Ir;
-use crate::monitor::{MessageId, RoleId};
+use crate::monitor::{Message, MessageId, RoleId};
 
 /// The part of a `wire` declaration that concerns one role.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,5 +139,23 @@ impl Ir {
         callees.sort_unstable();
         callees.dedup();
         callees
+    }
+
+    /// The roles with which this one exchanges messages that no wire binds, and so over the
+    /// session wire.
+    pub fn unlinked_peers(&self) -> Vec<RoleId> {
+        let exchanges = self.wires.iter().flat_map(|wire| &wire.exchanges);
+        let bindings = exchanges.flat_map(|exchange| {
+            let replies = exchange.replies.iter().filter_map(Reply::binding);
+            exchange.request.iter().chain(replies)
+        });
+        let bound = bindings.filter_map(|binding| self.monitor.message(binding.message));
+        let peer = |message: &Message| match message.from == self.monitor.role {
+            true => message.to,
+            false => message.from,
+        };
+        let linked: BTreeSet<_> = bound.map(peer).collect();
+        let all: BTreeSet<_> = self.monitor.messages.iter().map(peer).collect();
+        all.difference(&linked).copied().collect()
     }
 }
