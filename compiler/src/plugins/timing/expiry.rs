@@ -20,7 +20,9 @@ pub(super) fn lower(
     report: &mut Vec<Diagnostic>,
 ) {
     let graph = protocol.graph;
-    for edge in values.flow.edges() {
+    let mut edges = values.flow.edges();
+    edges.sort_by_key(|edge| (graph[*edge].span.file, graph[*edge].span.start));
+    for edge in edges {
         let clauses = graph[edge].clauses().iter();
         let mut clauses = clauses.filter_map(|clause| Some((clause.get()?, clause.span)));
         let Some((Expires(lifetime), span)) = clauses.next() else {

@@ -100,3 +100,12 @@ fn every_role_that_is_told_sees_the_end() {
     play.passes(0, "a", json!({}));
     assert_eq!(play.at(12.0).phase(), Phase::Ended);
 }
+
+#[test]
+fn the_clause_that_is_written_first_stands_for_the_expiry() {
+    let body = "a() from A to B; b() from B to A expires after 1s; c() from A to B;
+                anytime { d() from A to B expires after 2s; }";
+    let states = protocol(body, "A").monitor.states;
+    let expiry = states.iter().find_map(|state| state.expiry.as_ref());
+    assert_eq!(expiry.unwrap().clause.source, "travel.scr:3");
+}
