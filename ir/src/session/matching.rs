@@ -66,6 +66,7 @@ impl Position {
     pub fn moves<'a>(&self, cx: &Context<'a>, query: &Query) -> Result<Moves, Rejection<'a>> {
         let mut moves = Moves::new();
         let mut rejection = Rejection::default();
+        let mut objecting = Vec::new();
         // A call that began in time may be answered after the expiry.
         let is_reply = matches!(cx.carriage(query.message), Carriage::Reply { .. });
         self.each_move(cx, Some(query.message), &mut |strand, step, edge, free| {
@@ -96,25 +97,34 @@ impl Position {
             };
             match checked.and_then(|()| view.writes(edge, query.forced)) {
                 Ok(writes) => moves.push((step, writes)),
-                Err(objection) => rejection.merge(Rejection {
-                    missed: match objection {
-                        Objection::Late(_) => self.deadline_of(cx, strand).map(|d| d.name()),
-                        _ => None,
-                    },
-                    objection: Some(objection),
-                    patience: Patience::None,
-                }),
+                Err(objection) => {
+                    objecting.push(strand.id);
+                    rejection.merge(Rejection {
+                        missed: match objection {
+                            Objection::Late(_) => self.deadline_of(cx, strand).map(|d| d.name()),
+                            _ => None,
+                        },
+                        objection: Some(objection),
+                        patience: Patience::None,
+                    });
+                }
             }
         });
         if !moves.is_empty() {
             return Ok(moves);
         }
-        rejection.patience = rejection.patience.max(self.patience(cx, query));
+        rejection.patience = rejection.patience.max(self.patience(cx, query, &objecting));
         Err(rejection)
     }
 
-    fn patience(&self, cx: &Context, query: &Query) -> Patience {
-        let strands = self.strands().iter();
+    /// A strand that has an edge for the message has judged it, and waits for nothing.
+    fn patience(&self, cx: &Context, query: &Query, objecting: &[StrandId]) -> Patience {
+        let mut objecting = objecting.iter().peekable();
+        let strands = self.strands().iter().filter(|strand| {
+            let judged = objecting.peek() == Some(&&strand.id);
+            while objecting.next_if_eq(&&strand.id).is_some() {}
+            !judged
+        });
         let asked = strands.filter(|s| query.owner.is_none_or(|owner| owner == s.owner));
         let each = asked.map(|strand| cx.state(strand.state)).map(|state| {
             if state.waiting.contains(&query.message) {

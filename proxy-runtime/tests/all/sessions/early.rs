@@ -73,6 +73,28 @@ fn a_message_that_may_have_overtaken_its_own_senders_waits_for_the_tolerance() {
 }
 
 #[test]
+fn a_message_whose_turn_it_is_is_judged_at_once() {
+    let body = "rec X { add(n: int) from A to B where n > 0; continue X; }";
+    assert_eq!(
+        Play::new(protocol(body, "B")).bare(1, "add"),
+        "refinement A"
+    );
+}
+
+#[test]
+fn a_message_waits_for_its_own_run_although_another_objects() {
+    let body = "many { ask(id: int) from A to B; yes() from B to A; done(of: int) from B to A where of == id; }
+        stop() from A to B;";
+    let mut play = Play::new(protocol(body, "A"));
+    play.passes(1, "ask", json!({"id": 1}));
+    play.passes(1, "yes", json!({}));
+    play.passes(2, "ask", json!({"id": 2}));
+    assert_eq!(play.send(3, "done", json!({"of": 2})), "held");
+    play.passes(2, "yes", json!({}));
+    assert_eq!(play.released(), ["3 pass"]);
+}
+
+#[test]
 fn observe_lets_an_early_message_go_and_judges_it_in_its_turn() {
     let mut play = collector().observing();
     play.passes(1, "two", json!({"m": 0}));
