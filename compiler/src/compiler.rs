@@ -301,6 +301,8 @@ impl Passes<'_> {
         let mut lowering = Lowering::default();
         self.plugins()
             .for_each(|plugin| plugin.lower(&analysis, &mut lowering, report));
+        // The plugin that made a region knows best what is wrong with it.
+        (graph.regions.len() == 1 || is_clean(report)).then_some(())?;
         report.extend(check::connections(&graph, definition.syntax.is_explicit));
         let machines = check::implementable(&graph, definition.syntax.is_explicit, report)?;
         is_clean(report).then_some(())?;

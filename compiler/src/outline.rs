@@ -53,18 +53,17 @@ impl Writer<'_> {
 
     fn step(&self, edge: &Edge) -> (String, u32) {
         let letter = &self.graph[edge.letter];
-        let syntax = edge.syntax.as_deref();
-        let verb = match syntax.map(|message| message.kind) {
-            Some(MessageKind::Connect) => "connect",
+        let message = &edge.syntax;
+        let verb = match message.kind {
+            MessageKind::Connect => "connect",
             _ => "from",
         };
-        let mut clauses = Vec::new();
-        if let Some(message) = syntax {
-            let fields = message.signature.fields.iter().flatten();
-            let all = fields.flat_map(|field| &field.refinement);
-            let all = all.chain(&message.clauses);
-            clauses.extend(all.map(|clause| format!(" {}", self.tokens(clause.span))));
-        }
+        let written = message.signature.fields.iter().flatten();
+        let all = written.flat_map(|field| &field.refinement);
+        let all = all.chain(&message.clauses);
+        let mut clauses: Vec<String> = all
+            .map(|clause| format!(" {}", self.tokens(clause.span)))
+            .collect();
         clauses.sort_unstable();
         let message = format!(
             "{}({}) {verb} {} to {}{}",

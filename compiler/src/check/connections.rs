@@ -19,9 +19,7 @@ fn pair(one: RoleId, other: RoleId) -> Pair {
 }
 
 fn connects(edge: &Edge) -> bool {
-    edge.syntax
-        .as_ref()
-        .is_some_and(|message| message.kind == MessageKind::Connect)
+    edge.syntax.kind == MessageKind::Connect
 }
 
 pub(crate) fn connections(graph: &Graph, is_explicit: bool) -> Vec<Diagnostic> {

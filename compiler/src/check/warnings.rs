@@ -129,8 +129,9 @@ impl Warner {
         self.runs_left = left;
         let mut runs = Runs::new(view, subsets);
         let found = runs.find(|point: &Point| point.1 == state && wanted(point.0));
-        found.map_or_else(Vec::new, |point| {
-            [runs.steps_to(point), vec![last.to_owned()]].concat()
-        })
+        let steps = found.map(|point| runs.steps_to(point));
+        steps
+            .filter(|steps| !steps.is_empty())
+            .map_or_else(Vec::new, |steps| [steps, vec![last.to_owned()]].concat())
     }
 }

@@ -95,6 +95,17 @@ impl Witness<'_> {
         edges.find(|edge| self.graph.letter(*edge).to == self.view.role)
     }
 
+    /// Another role that is free to end the session at `node`.
+    fn stopper(&self, node: NodeId) -> Option<&str> {
+        let sender = self
+            .graph
+            .sender(node)
+            .filter(|sender| *sender != self.view.role)?;
+        self.graph[node]
+            .is_final
+            .then(|| self.graph.role_name(sender))
+    }
+
     /// Whether a run that stands at `node` goes wrong by this fault.
     fn shows(&mut self, fault: Fault, node: NodeId) -> bool {
         match fault {
@@ -103,6 +114,7 @@ impl Witness<'_> {
                     self.allowed.insert(act, self.silently_reaching(act));
                 }
                 !self.allowed[&act][node.index()]
+                    || (act != Act::Stop && self.stopper(node).is_some())
             }
             Fault::Mixed(_) => self.receive_at(node).is_some(),
             Fault::Race { edge, .. } => self.graph[edge].source == node,
@@ -173,6 +185,10 @@ impl Witness<'_> {
             None => ("stop".to_owned(), format!("{role} stops")),
         };
         let mut run = self.runs.steps_to(point);
+        let stopper = self
+            .stopper(point.0)
+            .filter(|_| self.allowed[&act][point.0.index()]);
+        run.extend(stopper.map(|stopper| format!("{stopper} stops")));
         run.push(format!("{step}, which this branch does not allow"));
         let error = Diagnostic::new(
             BLIND_SEND,
@@ -182,6 +198,16 @@ impl Witness<'_> {
         let error = error.label(format!(
             "{role} may do this on one branch and not on another"
         ));
+        if let Some(stopper) = stopper {
+            let choice = self.graph[point.0].choice;
+            let place = choice.unwrap_or(self.graph[self.graph[point.0].edges[0]].span);
+            let error = error.related(
+                place,
+                format!("{stopper} may stop here, and {role} is not told"),
+            );
+            let help = format!("have {stopper} send {role} a different label on each branch");
+            return (error.run(run).help(help), place);
+        }
         self.blame(error.run(run), point, parting)
     }
 
@@ -326,11 +352,10 @@ impl Witness<'_> {
             format!("{chooser} chooses here, and {role} is not told"),
         );
         let branches = [Some(taken), parting.map(|parting| parting.other)];
-        for (edge, text) in branches
-            .into_iter()
-            .flatten()
-            .zip(["the run takes this branch", "this one looks the same"])
-        {
+        for (edge, text) in branches.into_iter().flatten().zip([
+            "the run takes this branch",
+            &format!("{role} cannot rule out this branch"),
+        ]) {
             let is_marked = error
                 .related
                 .iter()

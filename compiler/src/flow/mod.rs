@@ -207,7 +207,7 @@ impl<'g> Flow<'g> {
     /// effect there, once.
     pub fn ends_statement(&self, edge: EdgeId) -> bool {
         let edge = &self.graph[edge];
-        (edge.syntax.as_ref()).is_none_or(|message| edge.receiver_index + 1 >= message.to.len())
+        edge.receiver_index + 1 >= edge.syntax.to.len()
     }
 
     /// The roles that can act on what happens at `point`, each with the edge on which it does so.

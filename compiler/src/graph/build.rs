@@ -296,7 +296,7 @@ impl Closure<'_> {
             target,
             letter,
             fields: sending.message.fields.clone(),
-            syntax: Some(sending.syntax.clone()),
+            syntax: sending.syntax.clone(),
             receiver_index: sending.receiver_index,
             span: sending.span,
             scope: sending.scope,

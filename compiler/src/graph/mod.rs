@@ -34,7 +34,8 @@ earlier choices at once. Tell that role of each choice, or split the protocol.";
     MISPLACED_REGION = "E0204", "roles cannot tell when a block begins",
 "Blocks that run beside others, such as `many` and `par`, begin when the protocol gets to them, so
 it must be clear when that is. Such a block cannot open a branch of a choice. Before a `par`, each
-role in it must know that it comes next, and must have had a message since the last such block.";
+role in it must know that it comes next, must have had a message since the last such block, and
+must know that no new run of an earlier `many` can reach it.";
 }
 
 /// The most steps that a protocol may have, with its calls written out.
@@ -117,7 +118,7 @@ pub struct Edge {
     /// A field with no name is called `_0`, `_1` and so on, after its position.
     pub fields: Arc<[Field]>,
     /// The statement with its clauses.
-    pub syntax: Option<Arc<tree::Message>>,
+    pub syntax: Arc<tree::Message>,
     /// Which of the statement's receivers this edge goes to, from 0.
     pub receiver_index: usize,
     pub span: Span,
@@ -277,6 +278,6 @@ impl Letter {
 
 impl Edge {
     pub fn clauses(&self) -> &[Extension] {
-        self.syntax.as_ref().map_or(&[], |message| &message.clauses)
+        &self.syntax.clauses
     }
 }

@@ -127,6 +127,15 @@ impl Construction<'_> {
             .help(format!("put a message to or from {role} just before it"))
     }
 
+    fn overlapping(&self, runs: RegionId, branch: RegionId) -> Diagnostic {
+        let View { graph, role, .. } = self.view;
+        let role = graph.role_name(*role);
+        let message = format!("{role} may still hear of a new run when this block begins");
+        Diagnostic::new(MISPLACED_REGION, graph[branch].span, message)
+            .related(graph[runs].span, "a run of this block")
+            .help(format!("have the role that starts the runs send {role} each one's first message, and then a last one"))
+    }
+
     fn expand(&mut self, state: usize, class: &impl Fn(EdgeId) -> usize) -> Result<(), Diagnostic> {
         let View { graph, nodes, .. } = self.view;
         let visible = self.subsets.members[state]
@@ -199,14 +208,15 @@ impl Construction<'_> {
                 starter == Some(*role)
                     || (hears_at_once && starter == Some(graph[next.letter].from))
             };
-            todo.extend(
-                state
-                    .transitions
-                    .iter()
-                    .filter(|next| !closes(next))
-                    .map(|next| next.to),
-            );
+            let onward = state.transitions.iter().filter(|next| !closes(next));
+            let onward: Vec<StateId> = onward.map(|next| next.to).collect();
             let work = 1 + state.transitions.len();
+            // A state that forks starts no run until its branches end, and they may need it to.
+            let machine = &self.subsets.machine;
+            if let Some(branch) = onward.iter().find_map(|next| machine[*next].forks.first()) {
+                return Err(self.overlapping(region, machine[*branch].region));
+            }
+            todo.extend(onward);
             self.spend(work)?;
         }
         Ok(())

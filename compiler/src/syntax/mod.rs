@@ -18,9 +18,9 @@ crate::codes! {
 A message is written `label(name: type) from A to B;`, and every statement that is not a block
 ends in `;`. After an error the parser goes on from the next `;` or `}`.";
 
-    UNTERMINATED = "E0002", "a comment or string is never closed",
-"`/*` needs a `*/`, and `(*` needs a `*)`; the second kind nests. A string ends on the line on
-which it starts.";
+    UNTERMINATED = "E0002", "a block, comment or string is never closed",
+"`{` needs a `}`, `/*` needs a `*/`, and `(*` needs a `*)`; comments of the last kind nest. A
+string ends on the line on which it starts.";
 
     TOO_DEEP = "E0003", "nesting is too deep",
 "Blocks, types and expressions nest at most 64 deep. Move inner blocks into an `aux` protocol and

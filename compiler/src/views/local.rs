@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use sessc_ir::monitor::{RoleId, StateId};
+use sessc_ir::types::Field;
 
 use super::shape::Shape;
 use crate::Protocol;
@@ -35,12 +36,7 @@ struct Writer<'a> {
 pub fn local(protocol: &Protocol, role: RoleId, sources: &SourceMap) -> String {
     let whole = protocol.machine(role);
     let text_of = |state: StateId, index: usize| {
-        statement(
-            protocol,
-            role,
-            sources,
-            whole[state].transitions[index].edges[0],
-        )
+        statement(protocol, role, whole[state].transitions[index].edges[0])
     };
     let (machine, _) = whole.minimised(|_| (), text_of);
     let size: usize = machine
@@ -72,16 +68,10 @@ pub fn local(protocol: &Protocol, role: RoleId, sources: &SourceMap) -> String {
 }
 
 /// A message from the role's side, and what the role checks of it.
-fn statement(protocol: &Protocol, role: RoleId, sources: &SourceMap, edge: EdgeId) -> String {
+fn statement(protocol: &Protocol, role: RoleId, edge: EdgeId) -> String {
     let graph = &protocol.graph;
     let letter = graph.letter(edge);
-    let written = graph[edge]
-        .syntax
-        .iter()
-        .flat_map(|message| message.signature.fields.iter().flatten());
-    let fields: Vec<String> = written
-        .map(|field| sources.one_line(field.span.to(field.ty.span)))
-        .collect();
+    let fields: Vec<String> = graph[edge].fields.iter().map(field).collect();
     let direction = if letter.from == role { "to" } else { "from" };
     let mut text = format!(
         "{}({}) {direction} {};",
@@ -104,6 +94,18 @@ fn statement(protocol: &Protocol, role: RoleId, sources: &SourceMap, edge: EdgeI
         text += &format!("  // checks {}", checks.join("; "));
     }
     text
+}
+
+fn field(field: &Field) -> String {
+    let secret = if field.secret { "secret " } else { "" };
+    match field
+        .name
+        .strip_prefix('_')
+        .is_some_and(|position| position.parse::<u32>().is_ok())
+    {
+        true => format!("{secret}{}", field.ty),
+        false => format!("{secret}{}: {}", field.name, field.ty),
+    }
 }
 
 impl Writer<'_> {
@@ -234,12 +236,7 @@ impl Writer<'_> {
 
     fn message(&mut self, transition: &Transition) {
         self.budget = self.budget.map(|left| left.saturating_sub(1));
-        self.line(&statement(
-            self.protocol,
-            self.role,
-            self.sources,
-            transition.edges[0],
-        ));
+        self.line(&statement(self.protocol, self.role, transition.edges[0]));
     }
 
     fn regions(&mut self, entries: &[StateId]) -> Result<(), Tangled> {

@@ -84,10 +84,7 @@ fn slots(lowering: &mut Lowering, clause: &Clause) -> (SlotId, SlotId) {
 
 /// A role that is not told of the expiry would wait on, and blame the others for their silence.
 fn left_out(graph: &Graph, edge: EdgeId, span: Span) -> Option<Diagnostic> {
-    let (statement, roles) = (
-        graph[edge].syntax.as_ref()?,
-        &graph[graph[edge].scope].roles,
-    );
+    let (statement, roles) = (&graph[edge].syntax, &graph[graph[edge].scope].roles);
     let receivers = statement.to.iter().filter_map(|to| roles.get(&to.text));
     let told: Vec<_> = receivers
         .copied()

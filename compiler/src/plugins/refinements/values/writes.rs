@@ -128,7 +128,7 @@ impl<'a> Values<'a> {
         unchecked: &mut Vec<Unchecked<'a>>,
     ) -> Vec<Diagnostic> {
         let (edge, point) = (&self.flow.graph[id], self.flow.message(id));
-        let written = (edge.syntax.as_ref()).and_then(|message| message.signature.fields.as_ref());
+        let written = edge.syntax.signature.fields.as_ref();
         for (index, field) in edge.fields.iter().enumerate() {
             let span = written
                 .and_then(|all| all.get(index))

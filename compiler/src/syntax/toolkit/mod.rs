@@ -3,16 +3,20 @@
 //! Every token parser skips the white space and comments before it. No word is reserved: a
 //! [`keyword`] is a keyword only where a grammar asks for it.
 
+mod error;
+mod scan;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use nom::error::{ErrorKind, ParseError};
 use nom::{Err, Input as _, Parser};
 use nom_locate::LocatedSpan;
 
+pub use self::error::{Expectation, SyntaxError};
+use self::scan::{is_word, quoted_length, token_length, trivia_length, word_length};
 use super::tree::{Name, QualifiedName};
-use super::{TOO_DEEP, UNEXPECTED, UNTERMINATED};
-use crate::diagnostic::{Diagnostic, MAX_ERRORS, list};
+use super::{TOO_DEEP, UNTERMINATED};
+use crate::diagnostic::{Diagnostic, MAX_ERRORS};
 use crate::source::{FileId, Span};
 
 pub const MAX_NESTING: usize = 64;
@@ -65,112 +69,21 @@ impl<'a> Context<'a> {
         tokens
     }
 
+    /// Reports a block that the file ends in, unless an unclosed comment or block inside it has
+    /// said so already.
+    fn report_unclosed(&self, opening: Span) {
+        let errors = self.errors.borrow();
+        let is_known = errors.last().is_some_and(|last| last.code == UNTERMINATED);
+        drop(errors);
+        if !is_known {
+            let error = Diagnostic::new(UNTERMINATED, opening, "this `{` is never closed");
+            self.report(error.note("the `}` that is missing may be that of a block inside it"));
+        }
+    }
+
     /// The comments that were skipped and the errors that were recorded.
     pub fn finish(&self) -> (Vec<Span>, Vec<Diagnostic>) {
         (Vec::from_iter(self.comments.take()), self.errors.take())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expectation {
-    /// Shown in back quotes.
-    Token(&'static str),
-    /// As "a role".
-    Described(&'static str),
-}
-
-#[derive(Debug)]
-pub enum SyntaxError {
-    Expected {
-        /// The end of the last token that fitted.
-        after: usize,
-        any_of: Vec<Expectation>,
-    },
-    Other(Diagnostic),
-}
-
-impl ParseError<Input<'_>> for SyntaxError {
-    fn from_error_kind(input: Input<'_>, _: ErrorKind) -> Self {
-        SyntaxError::Expected {
-            after: input.location_offset(),
-            any_of: Vec::new(),
-        }
-    }
-
-    fn append(_: Input<'_>, _: ErrorKind, other: Self) -> Self {
-        other
-    }
-
-    /// The alternative that got furthest knows best what is wrong.
-    fn or(self, other: Self) -> Self {
-        use SyntaxError::{Expected, Other};
-        match (self, other) {
-            (Other(found), _) | (_, Other(found)) => Other(found),
-            (
-                Expected {
-                    after: a,
-                    any_of: x,
-                },
-                Expected {
-                    after: b,
-                    any_of: y,
-                },
-            ) => Expected {
-                after: a.max(b),
-                any_of: match a.cmp(&b) {
-                    std::cmp::Ordering::Less => y,
-                    std::cmp::Ordering::Equal => [x, y].concat(),
-                    std::cmp::Ordering::Greater => x,
-                },
-            },
-        }
-    }
-}
-
-impl SyntaxError {
-    pub fn into_diagnostic(self, context: &Context<'_>) -> Diagnostic {
-        let (after, any_of) = match self {
-            SyntaxError::Other(diagnostic) => return diagnostic,
-            SyntaxError::Expected { after, any_of } => (after, any_of),
-        };
-        let (before, rest) = context.text.split_at(after);
-        let gap = trivia_length(rest, |_, _| {});
-        let token = &rest[gap..gap + token_length(&rest[gap..])];
-        let found = match token.chars().next() {
-            None => "the end of the file".to_owned(),
-            Some(c) if !c.is_ascii_graphic() => format!("`{c}` (U+{:04X})", u32::from(c)),
-            Some(_) => format!("`{}`", token.chars().take(40).collect::<String>()),
-        };
-        let mut wanted: Vec<String> = Vec::new();
-        let mut words: Vec<&str> = Vec::new();
-        for expectation in &any_of {
-            let text = match expectation {
-                Expectation::Token(token) => {
-                    words.extend(Some(*token).filter(|token| token.starts_with(is_word)));
-                    format!("`{token}`")
-                }
-                Expectation::Described(what) => (*what).to_owned(),
-            };
-            if !wanted.contains(&text) {
-                wanted.push(text);
-            }
-        }
-        let message = match wanted.is_empty() {
-            true => format!("did not expect {found}"),
-            false => format!("expected {}, found {found}", list(wanted, "or")),
-        };
-        // What is missing at the end of a line is marked there, not at the next line's first word.
-        let ends_line = rest[..gap].contains('\n') && any_of.contains(&Expectation::Token(";"));
-        let (start, length) = match token.is_empty() || ends_line {
-            true => (before.len(), 0),
-            false => (before.len() + gap, token.len()),
-        };
-        let span = Span {
-            file: context.file,
-            start: start as u32,
-            end: (start + length) as u32,
-        };
-        Diagnostic::new(UNEXPECTED, span, message).suggest(token, words)
     }
 }
 
@@ -200,80 +113,6 @@ pub fn described<'a, T>(
         }
         other => other,
     }
-}
-
-fn is_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
-fn word_length(text: &str) -> usize {
-    match text.starts_with(is_word) {
-        true => (text.find(|c| !is_word(c) && c != '\'')).unwrap_or(text.len()),
-        false => 0,
-    }
-}
-
-/// The length of the quoted text that `text` starts with, if it is closed on its line.
-fn quoted_length(text: &str) -> Option<usize> {
-    let mut characters = text.char_indices();
-    let (_, quote) = characters.next().filter(|(_, c)| matches!(c, '"' | '\''))?;
-    while let Some((at, c)) = characters.next() {
-        match c {
-            '\n' => return None,
-            '\\' => drop(characters.next()),
-            _ if c == quote => return Some(at + 1),
-            _ => {}
-        }
-    }
-    None
-}
-
-fn token_length(text: &str) -> usize {
-    let first = text.chars().next().map_or(0, char::len_utf8);
-    quoted_length(text).unwrap_or(word_length(text).max(first))
-}
-
-/// The length of the comment that `text` starts with, and whether it is closed.
-fn comment_length(text: &str) -> Option<(usize, bool)> {
-    if text.starts_with("//") || text.starts_with("(*)") {
-        return Some((text.find(['\r', '\n']).unwrap_or(text.len()), true));
-    }
-    if let Some(body) = text.strip_prefix("/*") {
-        return Some(
-            body.find("*/")
-                .map_or((text.len(), false), |at| (at + 4, true)),
-        );
-    }
-    // `(*###` is a ruled comment, not a pragma.
-    let is_pragma = |rest: &str| rest.starts_with("#*)") || rest.starts_with(is_word);
-    if !text.starts_with("(*")
-        || text
-            .strip_prefix("(*#")
-            .map(str::trim_start)
-            .is_some_and(is_pragma)
-    {
-        return None;
-    }
-    let (mut depth, mut at) = (1_usize, 2);
-    while let Some(pair) = text.as_bytes().get(at..at + 2) {
-        match pair {
-            b"(*" => (depth, at) = (depth + 1, at + 2),
-            b"*)" if depth == 1 => return Some((at + 2, true)),
-            b"*)" => (depth, at) = (depth - 1, at + 2),
-            _ => at += 1,
-        }
-    }
-    Some((text.len(), false))
-}
-
-fn trivia_length(text: &str, mut on_comment: impl FnMut(std::ops::Range<usize>, bool)) -> usize {
-    let mut rest = text.trim_start();
-    while let Some((length, closed)) = comment_length(rest) {
-        let start = text.len() - rest.len();
-        on_comment(start..start + length, closed);
-        rest = rest[length..].trim_start();
-    }
-    text.len() - rest.len()
 }
 
 fn span_of(input: Input<'_>, range: std::ops::Range<usize>) -> Span {
@@ -474,13 +313,13 @@ pub fn braced<'a, T>(
     move |input| {
         symbol("{")(input)?;
         nested(input, |input| {
-            let (mut rest, _) = symbol("{")(input)?;
+            let (mut rest, opening) = symbol("{")(input)?;
             let mut items = Vec::new();
             loop {
                 match symbol("}")(rest) {
                     Ok((after, _)) => return Ok((after, items)),
-                    Err(error) if at_end(rest) => {
-                        report(rest, error);
+                    Err(_) if at_end(rest) => {
+                        rest.extra.report_unclosed(opening);
                         return Ok((rest, items));
                     }
                     Err(_) => rest = recovering(rest, &mut item, &mut items),
