@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use clap::Args;
+use sessc_compiler::components::Component;
 use sessc_compiler::diagnostic::{Severity, list};
 use sessc_compiler::source::SourceLoader;
-use sessc_compiler::{Checked, Compiler};
+use sessc_compiler::{Checked, Compiler, Protocol};
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
 
@@ -50,9 +51,66 @@ impl Lookup {
     }
 }
 
-pub fn lower(checked: &Checked, role: RoleId) -> Result<Ir, Failure> {
-    let ir = checked.ir(checked.protocol()?, role);
-    ir.map_err(|errors| console::reject(&errors, &checked.sources))
+/// Whom a proxy stands beside.
+#[derive(Args)]
+pub struct Whom {
+    /// The role; an IR file knows its own
+    #[arg(long)]
+    role: Option<String>,
+
+    /// A declared component, in place of the role that it plays
+    #[arg(long, value_name = "NAME", conflicts_with = "role")]
+    component: Option<String>,
+}
+
+/// A role, perhaps as one component plays it.
+#[derive(Clone, Copy)]
+pub struct Player<'a> {
+    pub protocol: &'a Protocol,
+    pub role: RoleId,
+    pub component: Option<&'a Component>,
+}
+
+impl Whom {
+    /// Lists the roles if none is named.
+    pub fn find<'a>(&self, checked: &'a Checked) -> Result<Player<'a>, Failure> {
+        match (&self.component, &self.role) {
+            (Some(name), _) => Player::component(checked, name),
+            (None, Some(name)) => Player::role(checked, name),
+            (None, None) => {
+                let roles = list(checked.protocol()?.roles().map(|(_, name)| name), "or");
+                Err(Failure::Usage(format!("name a role with --role: {roles}")))
+            }
+        }
+    }
+}
+
+impl<'a> Player<'a> {
+    pub fn role(checked: &'a Checked, name: &str) -> Result<Self, Failure> {
+        let protocol = checked.protocol()?;
+        Ok(Player {
+            protocol,
+            role: protocol.role(name)?,
+            component: None,
+        })
+    }
+
+    pub fn component(checked: &'a Checked, name: &str) -> Result<Self, Failure> {
+        let component = checked.component(name)?;
+        Ok(Player {
+            protocol: &component.protocol,
+            role: component.role,
+            component: Some(component),
+        })
+    }
+
+    pub fn lower(self, checked: &Checked) -> Result<Ir, Failure> {
+        let ir = match self.component {
+            Some(component) => checked.component_ir(component),
+            None => checked.ir(self.protocol, self.role),
+        };
+        ir.map_err(|errors| console::reject(&errors, &checked.sources))
+    }
 }
 
 /// One role's IR, from source or ready made.
@@ -61,9 +119,8 @@ pub struct RoleSource {
     /// A protocol, or a .json file from `sessc compile --target ir`
     file: PathBuf,
 
-    /// The role to stand beside; an IR file knows its own
-    #[arg(long)]
-    role: Option<String>,
+    #[command(flatten)]
+    whom: Whom,
 
     #[command(flatten)]
     lookup: Lookup,
@@ -75,7 +132,7 @@ impl RoleSource {
             return self.read_ir();
         }
         let checked = self.lookup.accept(&self.file, compiler)?;
-        lower(&checked, named_role(&checked, self.role.as_deref())?)
+        self.whom.find(&checked)?.lower(&checked)
     }
 
     fn read_ir(&self) -> Result<Ir, Failure> {
@@ -84,7 +141,15 @@ impl RoleSource {
         let ir =
             Ir::from_json(&text).map_err(|cause| Failure::Usage(format!("{file}: {cause}")))?;
         let role = ir.monitor.role_name(ir.monitor.role);
-        for (asked, found) in [(&self.role, role), (&self.lookup.protocol, &ir.protocol)] {
+        let component = ir
+            .component
+            .as_ref()
+            .map_or(role, |component| &component.name);
+        for (asked, found) in [
+            (&self.whom.role, role),
+            (&self.whom.component, component),
+            (&self.lookup.protocol, &ir.protocol),
+        ] {
             if let Some(asked) = asked.as_ref().filter(|asked| *asked != found) {
                 return Err(Failure::Usage(format!(
                     "{file} is the IR of {found}, not of {asked}"
@@ -93,14 +158,4 @@ impl RoleSource {
         }
         Ok(ir)
     }
-}
-
-/// Lists the roles if none is named.
-pub fn named_role(checked: &Checked, name: Option<&str>) -> Result<RoleId, Failure> {
-    let protocol = checked.protocol()?;
-    let Some(name) = name else {
-        let roles = list(protocol.roles().map(|(_, name)| name), "or");
-        return Err(Failure::Usage(format!("name a role with --role: {roles}")));
-    };
-    Ok(protocol.role(name)?)
 }

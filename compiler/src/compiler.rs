@@ -7,6 +7,7 @@ use std::{fmt, io};
 use sessc_ir::monitor::RoleId;
 use sessc_ir::{FORMAT_VERSION, Ir};
 
+use crate::components::{self, Component, violations};
 use crate::diagnostic::{Code, Diagnostic, MAX_ERRORS, closest, list};
 use crate::graph::ScopeId;
 use crate::load::{self, Files, Loaded};
@@ -39,6 +40,8 @@ pub struct Checked {
     pub protocols: Vec<Protocol>,
     /// The first file's local protocols that passed, other than `aux` ones and those of components.
     pub locals: Vec<LocalProtocol>,
+    /// The components that passed.
+    pub components: Vec<Component>,
     wiring: Wiring,
 }
 
@@ -51,6 +54,10 @@ pub enum UsageError {
         known: Vec<String>,
     },
     NoSuchRole {
+        name: String,
+        known: Vec<String>,
+    },
+    NoSuchComponent {
         name: String,
         known: Vec<String>,
     },
@@ -102,6 +109,7 @@ impl Compiler {
             expr::codes::CODES,
             wires::CODES,
             local::CODES,
+            components::CODES,
             format::CODES,
         ];
         let mut codes = passes.concat();
@@ -147,7 +155,7 @@ impl Compiler {
     }
 
     /// Checks the protocol that is named, or else every one that is not `aux`. A file that has
-    /// wires and no protocol stands for the protocols of the files that it imports.
+    /// wires or components and no protocol stands for the protocols of the files that it imports.
     pub fn check(
         &self,
         path: &Path,
@@ -185,7 +193,22 @@ impl Compiler {
         let locals = local::top_level(&loaded.files[0], &names, &mut report);
         if !report.iter().any(Diagnostic::is_error) {
             wiring.check(&protocols, &loaded.files, &mut report);
+            violations::check(&loaded.files, &protocols, &mut report);
         }
+        let setting = components::Setting {
+            names: &names,
+            wiring: &wiring,
+            sources: &files.sources,
+            protocol: &|id, report| {
+                let name = &names.definitions[id].syntax.name;
+                let known = protocols.iter().find(|protocol| protocol.name == *name);
+                known.cloned().or_else(|| passes.run(id, report))
+            },
+        };
+        let components = match report.iter().any(Diagnostic::is_error) {
+            true => Vec::new(),
+            false => setting.check(&loaded.files, protocol, &mut report),
+        };
 
         Ok(Checked {
             diagnostics: tidy(report),
@@ -193,6 +216,7 @@ impl Compiler {
             files: loaded.files,
             protocols,
             locals,
+            components,
             wiring,
         })
     }
@@ -226,6 +250,14 @@ fn wiring_of(file: &tree::File) -> impl Iterator<Item = &wires::Declaration> {
     })
 }
 
+/// Whether an item says how some protocol is carried or enforced.
+fn is_deployment(item: &tree::Item) -> bool {
+    matches!(
+        item.kind,
+        ItemKind::Wiring(_) | ItemKind::Component(_) | ItemKind::Policy(_)
+    )
+}
+
 fn roots(
     loaded: &Loaded,
     names: &Names<'_>,
@@ -233,7 +265,7 @@ fn roots(
 ) -> Result<Vec<DefinitionId>, UsageError> {
     let root = &loaded.files[0];
     let homes: HashSet<FileId> =
-        match root.protocols().next().is_none() && wiring_of(root).next().is_some() {
+        match root.protocols().next().is_none() && root.items.iter().any(is_deployment) {
             true => loaded
                 .imports
                 .iter()
@@ -367,6 +399,7 @@ impl Checked {
     pub fn ir(&self, protocol: &Protocol, role: RoleId) -> Result<Ir, Vec<Diagnostic>> {
         let mut monitor = protocol.monitor(role, &self.sources)?;
         let wires = self.wiring.lower(protocol, &mut monitor)?;
+        violations::apply(&self.files, protocol, &mut monitor.messages);
         Ok(Ir {
             format: FORMAT_VERSION,
             protocol: protocol.name.text.clone(),
@@ -399,6 +432,7 @@ impl fmt::Display for UsageError {
             }
             UsageError::NoSuchProtocol { name, known } => ("protocol", name, known),
             UsageError::NoSuchRole { name, known } => ("role", name, known),
+            UsageError::NoSuchComponent { name, known } => ("component", name, known),
         };
         write!(f, "there is no {what} `{name}`")?;
         match closest(name, known) {

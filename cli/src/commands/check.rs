@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use serde_json::Value;
+use serde_json::{Value, json};
+use sessc_compiler::components::trust::Coverage;
 use sessc_compiler::diagnostic::{Severity, to_json};
 use sessc_compiler::{Checked, Compiler};
 
@@ -16,6 +17,10 @@ pub struct Check {
 
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
+
+    /// Also print who checks each clause, and warn of those that no proxy checks
+    #[arg(long)]
+    report: bool,
 
     #[command(flatten)]
     lookup: Lookup,
@@ -34,14 +39,28 @@ impl Check {
         let compiler = self.lookup.configure(compiler);
         let mut objects = Vec::new();
         let code = worst_exit_code(self.files.iter().map(|file| {
-            let checked = compiler.check(file, self.lookup.protocol.as_deref(), &FileSystem)?;
+            let mut checked = compiler.check(file, self.lookup.protocol.as_deref(), &FileSystem)?;
+            let wants_report = self.report && !checked.has_errors();
+            let coverage = if wants_report {
+                checked.coverage()
+            } else {
+                Vec::new()
+            };
+            checked
+                .diagnostics
+                .extend(coverage.iter().flat_map(Coverage::warnings));
             match self.format {
                 Format::Text => {
+                    coverage
+                        .iter()
+                        .try_for_each(|it| console::print(&it.to_string()))?;
                     console::show(&checked.diagnostics, &checked.sources);
                     console::log(summary(file, &checked));
                 }
                 Format::Json => objects.extend(
-                    (checked.diagnostics.iter()).map(|found| to_json(found, &checked.sources)),
+                    (checked.diagnostics.iter())
+                        .map(|found| to_json(found, &checked.sources))
+                        .chain(coverage.iter().map(|it| json!(it))),
                 ),
             }
             if checked.has_errors() {

@@ -5,7 +5,7 @@ use sessc_compiler::{Compiler, generate};
 use sessc_ir::Ir;
 
 use crate::cargo::{self, Profile};
-use crate::input::{Lookup, lower};
+use crate::input::{Lookup, Player};
 use crate::{Failure, console, output};
 
 #[derive(Args)]
@@ -19,6 +19,10 @@ pub struct Compile {
     /// Compile this role alone; repeat it for several
     #[arg(long = "role", value_name = "ROLE")]
     roles: Vec<String>,
+
+    /// Compile the role that this component plays, as it plays it; repeat it for several
+    #[arg(long = "component", value_name = "NAME")]
+    components: Vec<String>,
 
     #[arg(long, value_enum, default_value_t = Target::Proxy)]
     target: Target,
@@ -84,12 +88,31 @@ impl Compile {
 
     fn irs(&self, compiler: Compiler) -> Result<Vec<Ir>, Failure> {
         let checked = self.lookup.accept(&self.file, compiler)?;
-        let protocol = checked.protocol()?;
-        let named = self.roles.iter().map(|name| protocol.role(name));
-        let named = named.collect::<Result<Vec<_>, _>>()?;
-        (protocol.roles())
-            .filter(|(role, _)| named.is_empty() || named.contains(role))
-            .map(|(role, _)| lower(&checked, role))
+        let roles = self.roles.iter().map(|name| Player::role(&checked, name));
+        let components = (self.components.iter()).map(|name| Player::component(&checked, name));
+        let mut players = roles.chain(components).collect::<Result<Vec<_>, _>>()?;
+        if players.is_empty() {
+            let all = (checked.protocol()?.roles()).map(|(_, name)| Player::role(&checked, name));
+            players = all.collect::<Result<_, _>>()?;
+        }
+        players.sort_by_key(|player| player.role);
+        players.dedup_by_key(|player| (player.role, player.component.map(|it| it.name.span)));
+        for pair in players.windows(2) {
+            let role = pair[0].protocol.graph.role_name(pair[0].role);
+            let fault = if pair[0].protocol.name != pair[1].protocol.name {
+                "the components play in different protocols".to_owned()
+            } else if pair[0].role == pair[1].role {
+                format!("a folder has one proxy for {role}")
+            } else {
+                continue;
+            };
+            return Err(Failure::Usage(format!(
+                "{fault}; compile each into a folder of its own"
+            )));
+        }
+        players
+            .iter()
+            .map(|player| player.lower(&checked))
             .collect()
     }
 }

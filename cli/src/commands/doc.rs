@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::Args;
 use sessc_compiler::{Compiler, doc};
 
-use crate::input::{Lookup, lower};
+use crate::input::{Lookup, Player};
 use crate::{Failure, console};
 
 #[derive(Args)]
@@ -23,7 +23,8 @@ impl Doc {
     pub fn run(self, compiler: Compiler) -> Result<(), Failure> {
         let checked = self.lookup.accept(&self.file, compiler)?;
         let protocol = checked.protocol()?;
-        let monitors = (protocol.roles()).map(|(role, _)| Ok(lower(&checked, role)?.monitor));
+        let monitors = (protocol.roles())
+            .map(|(_, role)| Ok(Player::role(&checked, role)?.lower(&checked)?.monitor));
         let page = doc::page(
             &checked,
             protocol,

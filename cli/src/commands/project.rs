@@ -2,18 +2,18 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use sessc_compiler::diagram::MachineDiagram;
+use sessc_compiler::views::mediator::{Overview, describe};
 use sessc_compiler::{Compiler, views};
 
-use crate::input::{Lookup, lower, named_role};
+use crate::input::{Lookup, Player, Whom};
 use crate::{Failure, console};
 
 #[derive(Args)]
 pub struct Project {
     file: PathBuf,
 
-    /// The role to show
-    #[arg(long)]
-    role: Option<String>,
+    #[command(flatten)]
+    whom: Whom,
 
     #[arg(long, value_enum, default_value_t = Format::Local)]
     format: Format,
@@ -39,12 +39,38 @@ enum Format {
 impl Project {
     pub fn run(self, compiler: Compiler) -> Result<(), Failure> {
         let checked = self.lookup.accept(&self.file, compiler)?;
-        let role = named_role(&checked, self.role.as_deref())?;
-        let (protocol, sources) = (checked.protocol()?, &checked.sources);
-        let diagram = || lower(&checked, role).map(|ir| MachineDiagram::new(&ir.monitor));
+        let player = self.whom.find(&checked)?;
+        let Player { protocol, role, .. } = player;
+        let own_ir = player
+            .component
+            .map(|_| player.lower(&checked))
+            .transpose()?;
+        let mediator = own_ir.as_ref().and_then(Overview::of);
+        let diagram = || match &mediator {
+            Some(mediator) => Ok(MachineDiagram::of_mediator(mediator)),
+            None => player
+                .lower(&checked)
+                .map(|ir| MachineDiagram::new(&ir.monitor)),
+        };
         console::print(&match self.format {
-            Format::Local => views::local(protocol, role, sources),
-            Format::Json => views::json(protocol, role).to_string(),
+            Format::Local => {
+                let mut text = views::local(protocol, role, &checked.sources);
+                if let Some((ir, component)) = own_ir.as_ref().zip(player.component) {
+                    text = format!(
+                        "{}\n\n{}",
+                        text.trim_end(),
+                        describe(ir, &component.name.text)
+                    );
+                }
+                text
+            }
+            Format::Json => {
+                let mut machine = views::json(protocol, role);
+                if let Some(mediator) = &mediator {
+                    machine["mediator"] = serde_json::json!(mediator);
+                }
+                machine.to_string()
+            }
             Format::Dot => diagram()?.dot()?,
             Format::Mermaid => diagram()?.mermaid()?,
             Format::Svg => diagram()?.svg()?,

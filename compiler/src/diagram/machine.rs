@@ -5,6 +5,7 @@ use sessc_ir::monitor::{Edge, Monitor, StateId};
 use sessc_templates::diagram::{DOT, MERMAID};
 
 use super::{DiagramError, layout, wrap};
+use crate::views::mediator::{Overview, Reaction};
 
 const LABEL_WIDTH: usize = 44;
 
@@ -75,6 +76,38 @@ impl MachineDiagram {
                 let end = diagram.add(Node::Expired);
                 diagram.silent(from, end, &["expires", &expiry.clause.text]);
             }
+        }
+        diagram
+    }
+
+    /// A state for each of a mediator's waits.
+    pub fn of_mediator(overview: &Overview) -> MachineDiagram {
+        let node = |is_final| if is_final { Node::Final } else { Node::State };
+        let mut diagram = MachineDiagram {
+            role: overview.component.clone(),
+            nodes: overview
+                .waits
+                .iter()
+                .map(|wait| node(wait.is_final))
+                .collect(),
+            arrows: Vec::new(),
+        };
+        let arrow = |from, kind, reaction: &Reaction| Arrow {
+            from,
+            to: reaction.to,
+            kind,
+            lines: reaction.steps.iter().map(ToString::to_string).collect(),
+        };
+        let entry = diagram.add(Node::Entry);
+        diagram
+            .arrows
+            .push(arrow(entry, ArrowKind::Silent, &overview.start));
+        for (from, wait) in overview.waits.iter().enumerate() {
+            let arrows = wait
+                .reads
+                .iter()
+                .map(|it| arrow(from, ArrowKind::Receive, it));
+            diagram.arrows.extend(arrows);
         }
         diagram
     }

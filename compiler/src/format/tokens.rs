@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::source::Span;
-use crate::syntax::tree::{Block, Extension, File, StatementKind};
+use crate::syntax::tree::{Block, Extension, File, ItemKind, StatementKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -134,6 +134,14 @@ impl Marks {
                 let name = protocol.at.as_ref().unwrap_or(&protocol.name);
                 marks.callables.insert(name.span.end);
                 marks.block(&protocol.body);
+            }
+            if let ItemKind::Component(component) = &item.kind {
+                let inserts = component.inserts.iter().map(|insert| &insert.message);
+                for message in inserts.chain(&component.maps) {
+                    marks.callables.insert(message.selector.label.span.end);
+                    let values = message.fields.iter();
+                    (marks.clauses).extend(values.map(|(name, it)| (name.span.start, it.span.end)));
+                }
             }
         }
         marks

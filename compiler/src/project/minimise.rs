@@ -93,7 +93,7 @@ fn numbered<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> Vec<usize> {
 /// Numbers states so that two have one number exactly when they behave alike, counting up in the
 /// order of first appearance. `kinds` has one item for each state, and a state's `moves`, written
 /// `(from, label, to)`, have different labels.
-fn equivalent_states<K: Hash + Eq, L: Hash + Eq>(
+pub(crate) fn equivalent_states<K: Hash + Eq, L: Hash + Eq>(
     kinds: impl Iterator<Item = K>,
     moves: &[(usize, L, usize)],
 ) -> Vec<usize> {

@@ -13,6 +13,7 @@ pub(crate) use self::available::Availability;
 pub(crate) use self::chains::Chains;
 pub use self::early::Early;
 pub(crate) use self::early::early_messages;
+pub(crate) use self::minimise::equivalent_states;
 pub(crate) use self::subsets::Subsets;
 pub(crate) use self::view::{View, ViewNode};
 use crate::graph::{EdgeId, LetterId, RegionId};

@@ -92,6 +92,9 @@ impl Grammar<'_> {
             "type" | "data" | "sig" => type_declaration(self, input),
             "aux" | "explicit" | "global" | "local" | "protocol" => self.protocol(input),
             "nested" => unsupported(input, "nested protocols"),
+            "on" => components::violations::policy
+                .map(ItemKind::Policy)
+                .parse(input),
             "component" => {
                 let block = |role: &Name, input| self.local_block(role, input);
                 let (rest, component) = components::syntax::declaration(input, &block)?;

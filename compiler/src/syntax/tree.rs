@@ -57,6 +57,8 @@ pub enum ItemKind {
     Protocol(Protocol),
     /// `local protocol NAME at ROLE(role …) { … }`.
     Local(Protocol),
+    /// `on violation …;`
+    Policy(crate::components::violations::Policy),
     Component(Box<crate::components::syntax::Declaration>),
     Extension(Extension),
     /// A `wire` or a `link`.

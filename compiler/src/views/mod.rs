@@ -1,6 +1,7 @@
 //! A role's machine, written out for people and for tools.
 
 mod local;
+pub mod mediator;
 mod shape;
 
 use serde_json::{Value, json};

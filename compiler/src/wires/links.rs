@@ -19,7 +19,7 @@ pub(super) struct Bound<'a> {
 }
 
 impl Link {
-    fn joins(&self, a: &Name, b: &Name) -> bool {
+    pub(super) fn joins(&self, a: &Name, b: &Name) -> bool {
         let [x, y] = self.roles.each_ref().map(|role| &role.text);
         (x, y) == (&a.text, &b.text) || (x, y) == (&b.text, &a.text)
     }
@@ -69,17 +69,37 @@ pub(super) fn bind<'a>(
     wiring: &'a Wiring,
     protocol: &Protocol,
 ) -> Result<Bound<'a>, Vec<Diagnostic>> {
-    let (messages, roles) = (protocol.messages()?, &protocol.graph.roles);
-    let ends = |message: &Message| (&roles[message.from.index()], &roles[message.to.index()]);
-    let link_of = |message: &Message| {
-        let (from, to) = ends(message);
-        wiring.links.iter().find(|link| link.joins(from, to))
+    let roles = &protocol.graph.roles;
+    let link_of = |it: &Message| wiring.link(&roles[it.from.index()], &roles[it.to.index()]);
+    // One wire may serve several protocols, and others only components.
+    let messages = protocol.messages()?;
+    let is_meant = |wire: &WireDeclaration| {
+        let mut labels = wire.selectors().map(|s| &s.label.text).peekable();
+        wiring
+            .links
+            .iter()
+            .any(|link| link.wire.text == wire.name.text)
+            && (labels.peek().is_none() || labels.any(|it| messages.iter().any(|m| m.label == *it)))
     };
+    let wires = wiring
+        .wires
+        .iter()
+        .filter(|wire| is_meant(&wire.declaration));
+    bind_on(wires.collect(), roles, messages, &link_of)
+}
+
+/// Binds each message on the wire that `link_of` names.
+pub(super) fn bind_on<'a, 'n>(
+    candidates: Vec<&'a Loaded>,
+    roles: &[Name],
+    messages: Vec<Message>,
+    link_of: &dyn Fn(&Message) -> Option<&'n Name>,
+) -> Result<Bound<'a>, Vec<Diagnostic>> {
+    let ends = |message: &Message| (&roles[message.from.index()], &roles[message.to.index()]);
     let (mut wires, mut errors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-    for wire in &wiring.wires {
+    for wire in candidates {
         let name = &wire.declaration.name;
-        let on_wire =
-            |message: &&Message| link_of(message).is_some_and(|l| l.wire.text == name.text);
+        let on_wire = |message: &&Message| link_of(message).is_some_and(|l| l.text == name.text);
         let carried: Vec<MessageId> = ((0..).map(MessageId).zip(&messages))
             .filter_map(|(id, message)| on_wire(&message).then_some(id))
             .collect();
@@ -89,15 +109,6 @@ pub(super) fn bind<'a>(
             messages: &messages,
             carried: &carried,
         };
-        // The wire may be meant for another protocol whose roles have the same names.
-        let labels: Vec<_> = wire
-            .declaration
-            .selectors()
-            .map(|s| &s.label.text)
-            .collect();
-        if !labels.is_empty() && messages.iter().all(|m| !labels.contains(&&m.label)) {
-            continue;
-        }
         let selected: Vec<_> = wire
             .declaration
             .selectors()

@@ -14,15 +14,17 @@ mod vocabulary;
 use prost_reflect::DescriptorPool;
 use sessc_ir::monitor::{Carriage, Message, MessageId, Monitor};
 use sessc_ir::types::Type;
-use sessc_ir::wire::{Binding, Format, Meaning, Wire};
+use sessc_ir::wire::{Binding, Exchange, Format, Meaning, Wire};
 
 pub use codes::CODES;
 pub use syntax::{Declaration, declaration};
 
+pub(crate) use vocabulary::labels;
+
 use crate::Protocol;
 use crate::diagnostic::Diagnostic;
 use crate::load::Files;
-use crate::syntax::tree::File;
+use crate::syntax::tree::{File, Name};
 use bind::Call;
 use syntax::{Link, WireDeclaration};
 use targets::Target;
@@ -92,6 +94,40 @@ impl Wiring {
         report.extend(found);
     }
 
+    pub(crate) fn wire_names(&self) -> impl Iterator<Item = &str> {
+        self.wires.iter().map(|wire| &*wire.declaration.name.text)
+    }
+
+    /// The wire that links two roles.
+    pub(crate) fn link(&self, one: &Name, other: &Name) -> Option<&Name> {
+        let link = self.links.iter().find(|link| link.joins(one, other));
+        link.map(|link| &link.wire)
+    }
+
+    /// Puts a component's own messages on the wires that `wire_of` names, and says how each is
+    /// carried.
+    pub(crate) fn speak<'n>(
+        &self,
+        roles: &[Name],
+        messages: &mut Vec<Message>,
+        wire_of: &dyn Fn(&Message) -> Option<&'n Name>,
+    ) -> Result<Vec<Wire>, Vec<Diagnostic>> {
+        let is_spoken = |wire: &&Loaded| {
+            (messages.iter().filter_map(wire_of)).any(|it| it.text == wire.declaration.name.text)
+        };
+        let spoken = self.wires.iter().filter(is_spoken).collect();
+        let bound = links::bind_on(spoken, roles, messages.clone(), wire_of)?;
+        let carried = bound.messages.into_iter().zip(bound.carriages);
+        *messages = carried
+            .map(|(it, carriage)| Message { carriage, ..it })
+            .collect();
+        let wires = bound
+            .wires
+            .into_iter()
+            .map(|(wire, calls)| wire.lower(calls.into_iter().map(Call::into_exchange)));
+        Ok(wires.collect())
+    }
+
     /// The wires of the monitor's role. It also tells the monitor how each message is carried.
     pub fn lower(
         &self,
@@ -135,17 +171,24 @@ impl Wiring {
                 });
             Some(exchange)
         };
-        let wires = bound.wires.into_iter().map(|(wire, calls)| Wire {
-            name: wire.declaration.name.text.clone(),
-            format: wire.format.clone(),
-            lenient: wire.declaration.is_lenient(),
-            exchanges: calls.into_iter().filter_map(own_exchange).collect(),
-        });
+        let wires = bound
+            .wires
+            .into_iter()
+            .map(|(wire, calls)| wire.lower(calls.into_iter().filter_map(own_exchange)));
         Ok(wires.filter(|wire| !wire.exchanges.is_empty()).collect())
     }
 }
 
 impl Loaded {
+    fn lower(&self, exchanges: impl Iterator<Item = Exchange>) -> Wire {
+        Wire {
+            name: self.declaration.name.text.clone(),
+            format: self.format.clone(),
+            lenient: self.declaration.is_lenient(),
+            exchanges: exchanges.collect(),
+        }
+    }
+
     fn new(
         wire: &WireDeclaration,
         pool: DescriptorPool,

@@ -28,7 +28,10 @@ pub fn check(wiring: &Wiring, files: &[File]) -> Vec<Diagnostic> {
     }
     for wire in wiring.wires.iter().map(|wire| &wire.declaration) {
         let name = &wire.name;
-        if wiring.links.iter().all(|link| link.wire.text != name.text) {
+        let spoken = crate::components::declared_in(files).flat_map(|it| &it.speaks);
+        let mut uses =
+            (wiring.links.iter().map(|link| &link.wire)).chain(spoken.map(|it| &it.wire));
+        if uses.all(|used| used.text != name.text) {
             let warning = Diagnostic::new(UNLINKED, name.span, format!("no link uses `{name}`"));
             found.push(warning.help(format!("say who speaks it, as in `link A, B over {name};`")));
             continue;
@@ -49,12 +52,13 @@ fn unknown(name: &Name, what: &str, known: &BTreeSet<&str>) -> Option<Diagnostic
     })
 }
 
-fn labels(files: &[File]) -> BTreeSet<&str> {
+/// Those of local protocols too.
+pub fn labels(files: &[File]) -> BTreeSet<&str> {
     let mut labels = BTreeSet::new();
     let mut blocks: Vec<_> = files
         .iter()
-        .flat_map(File::protocols)
-        .map(|p| &p.body)
+        .flat_map(|file| &file.items)
+        .filter_map(|item| Some(&item.protocol()?.body))
         .collect();
     while let Some(block) = blocks.pop() {
         for statement in &block.statements {

@@ -64,6 +64,7 @@ pub struct Translation {
     pub source: Option<MessageId>,
     /// One for each field of `message`.
     pub payload: Vec<Computed>,
+    /// It holds where there is no plan. A plan says this at each send.
     pub acknowledgement: Acknowledgement,
 }
 
@@ -134,7 +135,11 @@ pub enum Stage {
     /// Takes one of these messages into its buffer.
     Wait { reads: Vec<Read>, may_end: bool },
     /// Sends by a translation, which takes the oldest message of its source from the buffer.
-    Send { translation: u32, next: StateId },
+    Send {
+        translation: u32,
+        acknowledgement: Acknowledgement,
+        next: StateId,
+    },
     /// Takes the oldest such message from the buffer, and sends it nowhere.
     Drop {
         from: Side,

@@ -132,7 +132,7 @@ impl MediatorState {
         };
         let payload = compute(relay, &input.payload, &[])?;
         self.unread.remove(0);
-        Ok(Some(self.send(relay, payload)))
+        Ok(Some(self.send(relay, relay.acknowledgement, payload)))
     }
 
     fn follow_plan(
@@ -170,13 +170,17 @@ impl MediatorState {
                     self.stage = next;
                     return Ok(Some(Action::Answer { to, message }));
                 }
-                Stage::Send { translation, next } => {
+                Stage::Send {
+                    translation,
+                    acknowledgement,
+                    next,
+                } => {
                     let Some(translation) = mediator.translations.get(translation as usize) else {
                         break;
                     };
-                    let action = self.release(plan, translation)?;
+                    let payload = self.release(plan, translation)?;
                     self.stage = next;
-                    return Ok(Some(action));
+                    return Ok(Some(self.send(translation, acknowledgement, payload)));
                 }
             }
         }
@@ -196,7 +200,7 @@ impl MediatorState {
         }
     }
 
-    fn release(&mut self, plan: &Plan, translation: &Translation) -> Result<Action, Rejection> {
+    fn release(&mut self, plan: &Plan, translation: &Translation) -> Result<Vec<Value>, Rejection> {
         let to = translation.to;
         let index = (translation.source).and_then(|source| self.oldest(to.other(), source));
         let source = index.and_then(|index| self.held.get(index));
@@ -210,15 +214,19 @@ impl MediatorState {
         {
             self.turns[to] = next;
         }
-        Ok(self.send(translation, payload))
+        Ok(payload)
     }
 
-    fn send(&mut self, translation: &Translation, payload: Vec<Value>) -> Action {
+    fn send(
+        &mut self,
+        translation: &Translation,
+        acknowledgement: Acknowledgement,
+        payload: Vec<Value>,
+    ) -> Action {
         let &Translation {
             to,
             message,
             source,
-            acknowledgement,
             ..
         } = translation;
         if acknowledgement == Acknowledgement::OnceTaken {
