@@ -42,7 +42,7 @@ pub struct Checked {
     pub locals: Vec<LocalProtocol>,
     /// The components that passed.
     pub components: Vec<Component>,
-    wiring: Wiring,
+    pub(crate) wiring: Wiring,
 }
 
 /// A fault in what was asked, not in a protocol.

@@ -3,7 +3,12 @@
 #![deny(clippy::indexing_slicing)]
 // The wires share plumbing, and a proxy that is built for some of them leaves parts of it idle.
 #![cfg_attr(
-    not(all(feature = "grpc", feature = "http", feature = "lines")),
+    not(all(
+        feature = "grpc",
+        feature = "http",
+        feature = "lines",
+        feature = "thrift"
+    )),
     allow(unused)
 )]
 

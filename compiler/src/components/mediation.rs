@@ -103,7 +103,7 @@ fn put_on_wires(
     for message in &mut own.messages {
         message.carriage = Carriage::Unspecified;
     }
-    own.wires = wiring.speak(roles, &mut own.messages, &wire_of)?;
+    (own.wires, own.unwritable) = wiring.speak(roles, role, &mut own.messages, &wire_of)?;
     let text = |wire: Option<&Name>| wire.map(|wire| wire.text.clone());
     Ok((own.messages.iter()).all(|it| text(wire_of(it)) == text(linked(peer(it)))))
 }

@@ -207,6 +207,20 @@ impl Setting<'_> {
             let message = format!("{name} differs from its role, so it needs a proxy");
             return Err(vec![Diagnostic::new(CONTRADICTION, span, message)]);
         }
+        if mediation.component.is_some() {
+            let mut errors = std::mem::take(&mut parties.sides.component.unwritable);
+            errors.extend(
+                self.wiring
+                    .lower_writable(&protocol, &monitor)
+                    .err()
+                    .into_iter()
+                    .flatten(),
+            );
+            errors.dedup();
+            if !errors.is_empty() {
+                return Err(errors);
+            }
+        }
         let mut trusted: Vec<_> = declaration
             .guarantees
             .iter()
@@ -301,6 +315,7 @@ impl Checked {
         ir.component.clone_from(&component.translating);
         if let Some(own) = &mut ir.component {
             violations::apply(&self.files, &component.protocol, &mut own.messages);
+            ir.wires = (self.wiring).lower_writable(&component.protocol, &ir.monitor)?;
         }
         Ok(ir)
     }

@@ -6,6 +6,7 @@ use sessc_ir::mediator::{Side, Sides};
 use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId, StateId};
 use sessc_ir::wire::{Endpoint, Format, Wire};
 
+use crate::diagnostic::Diagnostic;
 use crate::graph::{Graph, LetterId};
 use crate::project::Machine;
 use crate::source::Span;
@@ -20,6 +21,8 @@ pub(super) struct Party {
     /// Whether the side sends each message to the mediator, and does not receive it.
     pub is_said: Vec<bool>,
     pub wires: Vec<Wire>,
+    /// Why a proxy could not write on those wires.
+    pub unwritable: Vec<Diagnostic>,
     /// Its letters are positions in `messages`, and it starts at its first state.
     pub machine: Machine,
 }
@@ -77,6 +80,7 @@ impl Party {
             spans: spans.into_iter().map(Option::unwrap_or_default).collect(),
             is_said: letters.iter().map(is_said).collect(),
             wires: Vec::new(),
+            unwritable: Vec::new(),
             machine,
         }
     }

@@ -101,8 +101,12 @@ fn wire_formats(irs: &[Ir]) -> BTreeSet<&'static str> {
         Format::Grpc => "grpc",
         Format::Http(_) => "http",
         Format::Lines(_) => "lines",
+        Format::Thrift(_) => "thrift",
     };
-    irs.iter().flat_map(|ir| &ir.wires).map(name).collect()
+    let spoken = (irs.iter().flat_map(|ir| &ir.component)).flat_map(|component| &component.wires);
+    (irs.iter().flat_map(|ir| &ir.wires).chain(spoken))
+        .map(name)
+        .collect()
 }
 
 fn runtime_crate(member: &Crate, runtime: &Runtime) -> Result<Vec<File>, GenerateError> {

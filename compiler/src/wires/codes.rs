@@ -9,7 +9,7 @@ The files must be proto2 or proto3. They need only the services, messages and fi
 reads, so a short copy with the right names and numbers will do.";
 
     UNKNOWN_METHOD = "E0702", "no such method",
-"`request Service.Method` names a method in the wire's `.proto` files. Write the package before the
+"`request Service.Method` names a method in the wire's schema files. Write the package before the
 service if two packages have a service of one name.";
 
     BAD_PATTERN = "E0703", "a path template or a line's pattern is ill-formed",
@@ -20,16 +20,19 @@ In a line's pattern, `{name}` takes text up to whatever the pattern has next, so
 
     BAD_STATUS = "E0704", "no such status",
 "On `grpc` a status is a name such as `ABORTED`. On `http` and `lines` it is three digits, and `x`
-stands for any in the last places: `404`, `40x`, `4xx`. A refusal's status is from 400 to 599.";
+stands for any in the last places: `404`, `40x`, `4xx`. A refusal's status is from 400 to 599.
+On `thrift` it is an exception that the method declares.";
 
     WRONG_FORMAT = "E0705", "this kind of wire has no such thing",
-"Every wire has `session`, `retry`, `undo` and bindings. `host signed` is for `http`, `refuse` for
-`http` and `lines`, and `server greets`, `busy`, `continued` and `after` for `lines`.
+"Every wire has `session`, `retry`, `undo`, `write` and bindings. `host signed` is for `http`, `refuse` for
+`http` and `lines`, and `server greets`, `busy`, `continued`, `acknowledge` and `after` for `lines`, and
+`service` for `thrift`.
 
-Mappings read `body` and `header` on `grpc` and `http`, `query` and `path` in an HTTP request,
-`line` on `lines`, `status` in a reply, and `connection` and `stream` anywhere.
+Mappings read `body` on `thrift`, that and `header` on `grpc` and `http`,
+`query` and `path` in an HTTP request, `line` on `lines`,
+`status` in a reply, and `connection` and `stream` anywhere.
 
-A role that is called over `lines` cannot be called over a second wire.";
+A role that is called over `lines` or `thrift` cannot be called over a second wire.";
 
     REPEATED = "E0706", "something is said twice",
 "A wire's name, each of its settings, each clause of a binding, each field's mapping and the link
@@ -79,6 +82,36 @@ record whose fields it has.";
     SECRET_KEY = "E0713", "a key is made from a secret",
 "Session keys and retry keys appear in records, traces and the store, where a `secret` never may.
 Use another value as the key, or leave `secret` off the field.";
+
+    IDL = "E0715", "a `.thrift` file cannot be used",
+"A `thrift` wire names IDL files. Each is looked for beside the file that names or includes it, and
+then in each `-I` folder. They need only the services, structs and fields that the wire reads, so a
+short copy with the right names and ids will do.";
+
+    IRREVERSIBLE = "E0716", "a mapping does not work in reverse",
+"A proxy that translates makes each message from its payload, so it must know what to put in each
+place that the binding reads. It works that out for a plain field, header or parameter, for a
+conversion, a default or a record of those, for arithmetic with a constant, and for conditions such
+as `\"uploads\" in query` and `header[\"x\"] == \"y\"`. For anything else, `write` says it:
+
+    greet = request POST \"/greet\" { name = body.first + \" \" + body.last }
+      write { body.first = name.split(\" \")[0], body.last = name.split(\" \")[1] };
+
+Its values can read the message's fields, `session` and `retry`.";
+
+    NO_SOURCE = "E0717", "the receiver needs a value that nothing gives",
+"A proxy that translates must fill each `{name}` of a path or a line, and each field that the schema
+marks `required`. Map a field of the message to it, or give it a value:
+
+    book = request Provider.book write { body.order.currency = \"EUR\" };";
+
+    UNWRITABLE = "E0718", "a proxy cannot write this",
+"A proxy that translates makes unary gRPC calls, HTTP requests, Thrift calls and commands of one
+line. It does not translate gRPC streams, a labelled greeting, a command that an `after` rule names
+or a `lenient` wire, nor a value of a type that it knows only by name.
+
+It cannot choose `connection`, `stream` or a header that frames the message, such as
+`content-length`.";
 
     UNLINKED = "W0714", "no link uses a wire or a binding",
 "A wire has no effect until `link A, B over WIRE;` says which roles speak it. Each pair of roles

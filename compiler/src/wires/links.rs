@@ -166,11 +166,14 @@ fn check_ports(wires: &[(&Loaded, Vec<Call>)], roles: &[Name]) -> Option<Diagnos
         let mut calls = earlier
             .iter()
             .flat_map(|a| later.iter().map(move |b| (a, b)));
-        if [first.kind, second.kind].contains(&Kind::Lines) {
+        let mut kinds = [first.kind, second.kind].into_iter();
+        if let Some(kind) = kinds.find(|kind| matches!(kind, Kind::Lines | Kind::Thrift)) {
             let (call, _) = calls.find(|(a, b)| a.callee() == b.callee())?;
             let callee = &roles[call.callee().index()];
-            let text =
-                format!("{callee} is called over two wires, but `lines` cannot share a port");
+            let text = format!(
+                "{callee} is called over two wires, but `{}` cannot share a port",
+                kind.name()
+            );
             let error = Diagnostic::new(WRONG_FORMAT, second.name.span, text);
             return Some(error.related(first.name.span, "the other wire"));
         }

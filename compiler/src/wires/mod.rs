@@ -9,10 +9,11 @@ pub(crate) mod protos;
 mod settings;
 pub mod syntax;
 mod targets;
+mod thrift;
 mod vocabulary;
 
 use prost_reflect::DescriptorPool;
-use sessc_ir::monitor::{Carriage, Message, MessageId, Monitor};
+use sessc_ir::monitor::{Carriage, Message, MessageId, Monitor, RoleId};
 use sessc_ir::types::Type;
 use sessc_ir::wire::{Binding, Exchange, Format, Meaning, Wire};
 
@@ -39,6 +40,7 @@ pub struct Wiring {
     links: Vec<Link>,
     /// The schemas of all wires, including those with a fault elsewhere.
     pools: Vec<DescriptorPool>,
+    idls: Vec<thrift::Idl>,
 }
 
 /// A wire, checked as far as it can be with no protocol.
@@ -67,10 +69,19 @@ impl Wiring {
         }
         report.extend(links::check_declarations(&wires, &wiring.links));
         for wire in wires {
-            match protos::load(&wire.schemas, files) {
-                Ok(pool) => {
+            let schemas = match wire.kind {
+                syntax::Kind::Thrift => {
+                    thrift::load(wire, files).map(|idl| (DescriptorPool::new(), Some(idl)))
+                }
+                _ => protos::load(&wire.schemas, files).map(|pool| (pool, None)),
+            };
+            match schemas {
+                Ok((pool, idl)) => {
                     wiring.pools.push(pool.clone());
-                    wiring.wires.extend(Loaded::new(wire, pool, report));
+                    wiring
+                        .wires
+                        .extend(Loaded::new(wire, pool, idl.as_ref(), report));
+                    wiring.idls.extend(idl);
                 }
                 Err(error) => report.push(error),
             }
@@ -78,9 +89,10 @@ impl Wiring {
         wiring
     }
 
-    /// A message or an enum of a `.proto` file, by its full name or an end that only it has.
+    /// A message or an enum of a `.proto` or `.thrift` file, by its full name or an end that only it has.
     pub fn message_type(&self, name: &str) -> Option<Type> {
         protos::types::named(&self.pools, name)
+            .or_else(|| self.idls.iter().find_map(|idl| idl.named_type(name)))
     }
 
     pub fn check(&self, protocols: &[Protocol], files: &[File], report: &mut Vec<Diagnostic>) {
@@ -105,18 +117,20 @@ impl Wiring {
     }
 
     /// Puts a component's own messages on the wires that `wire_of` names, and says how each is
-    /// carried.
+    /// carried. Beside the wires comes what would stop a proxy from writing to the component.
     pub(crate) fn speak<'n>(
         &self,
         roles: &[Name],
+        role: RoleId,
         messages: &mut Vec<Message>,
         wire_of: &dyn Fn(&Message) -> Option<&'n Name>,
-    ) -> Result<Vec<Wire>, Vec<Diagnostic>> {
+    ) -> Result<(Vec<Wire>, Vec<Diagnostic>), Vec<Diagnostic>> {
         let is_spoken = |wire: &&Loaded| {
             (messages.iter().filter_map(wire_of)).any(|it| it.text == wire.declaration.name.text)
         };
         let spoken = self.wires.iter().filter(is_spoken).collect();
-        let bound = links::bind_on(spoken, roles, messages.clone(), wire_of)?;
+        let mut bound = links::bind_on(spoken, roles, messages.clone(), wire_of)?;
+        let unwritable = bound.make_writable(role, |sender| sender != role);
         let carried = bound.messages.into_iter().zip(bound.carriages);
         *messages = carried
             .map(|(it, carriage)| Message { carriage, ..it })
@@ -125,7 +139,7 @@ impl Wiring {
             .wires
             .into_iter()
             .map(|(wire, calls)| wire.lower(calls.into_iter().map(Call::into_exchange)));
-        Ok(wires.collect())
+        Ok((wires.collect(), unwritable))
     }
 
     /// The wires of the monitor's role. It also tells the monitor how each message is carried.
@@ -137,13 +151,44 @@ impl Wiring {
         if self.links.is_empty() {
             return Ok(Vec::new());
         }
-        let bound = links::bind(self, protocol)?;
+        Ok(links::bind(self, protocol)?.lower(monitor))
+    }
+
+    /// The same wires for a proxy that translates, and so must write what its role sends.
+    pub(crate) fn lower_writable(
+        &self,
+        protocol: &Protocol,
+        monitor: &Monitor,
+    ) -> Result<Vec<Wire>, Vec<Diagnostic>> {
+        if self.links.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut bound = links::bind(self, protocol)?;
+        let errors = bound.make_writable(monitor.role, |sender| sender == monitor.role);
+        match errors.is_empty() {
+            true => Ok(bound.lower(&mut monitor.clone())),
+            false => Err(errors),
+        }
+    }
+}
+
+impl links::Bound<'_> {
+    /// Keeps only the calls that `role` takes part in.
+    fn make_writable(&mut self, role: RoleId, senders: impl Fn(RoleId) -> bool) -> Vec<Diagnostic> {
+        let errors = self.wires.iter_mut().flat_map(|(wire, calls)| {
+            calls.retain(|call| [call.caller, call.callee()].contains(&role));
+            bind::make_writable(wire, calls, &senders)
+        });
+        errors.collect()
+    }
+
+    fn lower(self, monitor: &mut Monitor) -> Vec<Wire> {
         let same = |a: &Message, b: &Message| (a.from, a.to, &a.label) == (b.from, b.to, &b.label);
-        let positions: Vec<Option<usize>> = (bound.messages.iter())
+        let positions: Vec<Option<usize>> = (self.messages.iter())
             .map(|message| monitor.messages.iter().position(|own| same(own, message)))
             .collect();
         let own_id = |id: MessageId| positions[id.index()].map(|index| MessageId(index as u32));
-        let carried = bound.messages.into_iter().zip(bound.carriages);
+        let carried = self.messages.into_iter().zip(self.carriages);
         for ((message, mut carriage), position) in carried.zip(&positions) {
             if let Carriage::Reply { to } = &mut carriage {
                 *to = to.iter().copied().filter_map(own_id).collect();
@@ -171,11 +216,11 @@ impl Wiring {
                 });
             Some(exchange)
         };
-        let wires = bound
+        let wires = self
             .wires
             .into_iter()
             .map(|(wire, calls)| wire.lower(calls.into_iter().filter_map(own_exchange)));
-        Ok(wires.filter(|wire| !wire.exchanges.is_empty()).collect())
+        wires.filter(|wire| !wire.exchanges.is_empty()).collect()
     }
 }
 
@@ -192,10 +237,14 @@ impl Loaded {
     fn new(
         wire: &WireDeclaration,
         pool: DescriptorPool,
+        idl: Option<&thrift::Idl>,
         report: &mut Vec<Diagnostic>,
     ) -> Option<Loaded> {
         let format = settings::format(wire).map_err(|error| report.push(error));
-        let targets = (wire.requests.iter()).map(|request| Target::resolve(&request.target, &pool));
+        let targets = (wire.requests.iter()).map(|request| match (&request.target, idl) {
+            (syntax::Target::Method(name), Some(idl)) => idl.target(name, wire),
+            (target, _) => Target::resolve(target, &pool),
+        });
         let targets: Vec<_> = targets
             .map(|target| target.map_err(|e| report.push(e)).ok())
             .collect();

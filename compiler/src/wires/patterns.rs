@@ -37,7 +37,7 @@ pub fn statuses(written: &[Name], kind: Kind) -> Result<Vec<RangeInclusive<u16>>
                 .zip(GRPC_STATUSES)
                 .find(|(_, s)| *s == name.text)
                 .map(|(n, _)| n..=n),
-            Kind::Http | Kind::Lines => three_digits(&name.text.to_ascii_lowercase()),
+            _ => three_digits(&name.text.to_ascii_lowercase()),
         };
         range.ok_or_else(|| {
             let message = format!("`{name}` is not a status on `{}`", kind.name());
@@ -122,7 +122,18 @@ pub fn path_names(segments: &[Segment]) -> Vec<String> {
     names.collect()
 }
 
+/// In one letter case, so that patterns which fit the same lines are equal.
 pub fn line(pattern: &Name) -> Result<LinePattern, Diagnostic> {
+    let mut line = line_as_written(pattern)?;
+    for piece in &mut line.0 {
+        if let Piece::Literal(text) = piece {
+            text.make_ascii_uppercase();
+        }
+    }
+    Ok(line)
+}
+
+pub fn line_as_written(pattern: &Name) -> Result<LinePattern, Diagnostic> {
     let fault = |message: &str| Diagnostic::new(BAD_PATTERN, pattern.span, message);
     let mut pieces = Vec::new();
     let mut rest = pattern.text.trim();
@@ -140,7 +151,7 @@ pub fn line(pattern: &Name) -> Result<LinePattern, Diagnostic> {
         } else {
             let word = rest.find(|c: char| !c.is_ascii_alphanumeric());
             let (text, after) = rest.split_at(word.unwrap_or(rest.len()).max(first.len_utf8()));
-            (Piece::Literal(text.to_ascii_uppercase()), after)
+            (Piece::Literal(text.into()), after)
         };
         pieces.push(piece);
         rest = after;

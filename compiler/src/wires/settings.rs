@@ -25,15 +25,19 @@ pub fn format(wire: &WireDeclaration) -> Result<Format, Diagnostic> {
     for (index, (setting, span)) in wire.settings.iter().enumerate() {
         let mut earlier = wire.settings[..index].iter();
         let same = earlier.find(|(other, _)| discriminant(other) == discriminant(setting));
-        if let Some((_, first)) =
-            same.filter(|_| !matches!(setting, Setting::After { .. } | Setting::LastReadable(_)))
-        {
+        if let Some((_, first)) = same.filter(|_| {
+            !matches!(
+                setting,
+                Setting::After { .. } | Setting::LastReadable(_) | Setting::Service(..)
+            )
+        }) {
             let error = Diagnostic::new(REPEATED, *span, "the wire already has this setting");
             return Err(error.related(*first, "here"));
         }
     }
     match wire.kind {
         Kind::Grpc => Ok(Format::Grpc),
+        Kind::Thrift => Ok(Format::Thrift(wire.thrift)),
         Kind::Http => http(wire).map(Format::Http),
         Kind::Lines => lines(wire).map(Format::Lines),
     }
@@ -102,7 +106,7 @@ fn template(
     })
 }
 
-fn element_name(name: &Name) -> Result<String, Diagnostic> {
+pub fn element_name(name: &Name) -> Result<String, Diagnostic> {
     let starts = name
         .text
         .starts_with(|c: char| c.is_alphabetic() || c == '_');
@@ -126,6 +130,7 @@ fn lines(wire: &WireDeclaration) -> Result<LinesFormat, Diagnostic> {
         continued: None,
         refusal: error_line(BAD_SEQUENCE),
         busy: error_line(LOCAL_ERROR),
+        acknowledgement: None,
         last_readable: Vec::new(),
         switches: Vec::new(),
     };
@@ -134,6 +139,11 @@ fn lines(wire: &WireDeclaration) -> Result<LinesFormat, Diagnostic> {
         match setting {
             Setting::Busy(line) => format.busy = site(Place::Refusal).value(line, &Type::String)?,
             Setting::LastReadable(command) => format.last_readable.push(patterns::line(command)?),
+            Setting::Acknowledge(line) if line.text.contains(char::is_control) => {
+                let message = "an acknowledgement is one line, with no control characters";
+                return Err(Diagnostic::new(BAD_PATTERN, line.span, message));
+            }
+            Setting::Acknowledge(line) => format.acknowledgement = Some(line.text.clone()),
             Setting::ServerGreets => format.greets = true,
             Setting::Continued(more) => {
                 format.continued = Some(site(Place::Reply).condition(more)?)

@@ -1,5 +1,7 @@
 //! Resolves what follows `request`: a method, a route or a command.
 
+use std::ops::RangeInclusive;
+
 use prost_reflect::{DescriptorPool, MethodDescriptor};
 use sessc_ir::wire::Endpoint;
 
@@ -7,6 +9,7 @@ use super::codes::{BAD_PATTERN, UNKNOWN_METHOD};
 use super::mappings::{Body, Place, Site};
 use super::patterns;
 use super::syntax::{self, Kind};
+use super::thrift;
 use crate::diagnostic::{Diagnostic, closest, list};
 use crate::syntax::tree::{Name, QualifiedName};
 
@@ -20,6 +23,8 @@ pub struct Target {
     pub reply: Site,
     /// By the format's own rules.
     pub idempotent: bool,
+    /// The exceptions that a Thrift method declares.
+    pub throws: Vec<thrift::Part>,
 }
 
 impl Target {
@@ -43,6 +48,7 @@ impl Target {
             request: Site::without_body(Kind::Lines, Place::Request, ""),
             reply: Site::without_body(Kind::Lines, Place::Reply, ""),
             idempotent: false,
+            throws: Vec::new(),
         }
     }
 
@@ -64,6 +70,7 @@ impl Target {
             idempotent: options
                 .and_then(|o| o.idempotency_level)
                 .is_some_and(|level| level != 0),
+            throws: Vec::new(),
         })
     }
 
@@ -94,7 +101,34 @@ impl Target {
             reply: site(Place::Reply, verb == "HEAD", "the reply to a"),
             idempotent: matches!(&*verb, "GET" | "HEAD" | "PUT" | "DELETE" | "OPTIONS"),
             endpoint: Endpoint::Http { method: verb, path },
+            throws: Vec::new(),
         })
+    }
+
+    /// The statuses of a reply, and what its mappings can read.
+    pub fn reply_with(
+        &self,
+        written: &[Name],
+    ) -> Result<(Vec<RangeInclusive<u16>>, Site), Diagnostic> {
+        let mut site = self.reply.clone();
+        if site.kind == Kind::Thrift {
+            let thrown = written
+                .iter()
+                .map(|name| thrift::exception(name, &self.throws));
+            let thrown: Vec<_> = thrown.collect::<Result<_, _>>()?;
+            match thrown.as_slice() {
+                [] => {}
+                [only] => site.body = Body::Thrift((*only).clone()),
+                _ => site.body = Body::None("several exceptions have no one body".into()),
+            }
+            let ids = thrown.iter().map(|part| part.id().cast_unsigned());
+            return Ok((ids.map(|id| id..=id).collect(), site));
+        }
+        let statuses = patterns::statuses(written, site.kind)?;
+        if site.kind == Kind::Grpc && statuses.iter().any(|status| !status.contains(&0)) {
+            site.body = Body::None("a gRPC error has no body".into());
+        }
+        Ok((statuses, site))
     }
 
     /// Whether requests come as a stream, so that no reply answers any one of them.

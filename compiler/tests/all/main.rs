@@ -4,4 +4,5 @@ mod components;
 mod guards;
 mod language;
 mod outline;
+mod translation;
 mod wires;

@@ -32,13 +32,13 @@ fn schema() -> MemoryLoader {
     MemoryLoader::default().with("api.proto", PROTO)
 }
 
-fn check(source: &str, files: MemoryLoader) -> Checked {
+pub fn check(source: &str, files: MemoryLoader) -> Checked {
     let compiler = Compiler::new().with_import_path("include");
     let files = files.with("shop.scr", source);
     compiler.check(Path::new("shop.scr"), None, &files).unwrap()
 }
 
-fn messages(checked: &Checked) -> String {
+pub fn messages(checked: &Checked) -> String {
     let rendered = checked
         .diagnostics
         .iter()
@@ -60,7 +60,7 @@ fn shop(kind: &str, statements: &str) -> String {
 }
 
 /// Each case must give `code` and nothing else.
-fn snapshot(code: &str, cases: impl IntoIterator<Item = (String, MemoryLoader)>) {
+pub fn snapshot(code: &str, cases: impl IntoIterator<Item = (String, MemoryLoader)>) {
     let shown = cases.into_iter().map(|(source, files)| {
         let checked = check(&source, files);
         let codes: Vec<&str> = checked.diagnostics.iter().map(|d| d.code.id).collect();

@@ -17,6 +17,8 @@ pub struct LinesFormat {
     pub refusal: Mapping,
     /// The error line that tells the client to try again later.
     pub busy: Mapping,
+    /// What a proxy that translates says for a success with no label, if not the default.
+    pub acknowledgement: Option<String>,
     pub switches: Vec<Switch>,
     /// Commands that something other than lines follows, with no wait for their reply.
     pub last_readable: Vec<LinePattern>,

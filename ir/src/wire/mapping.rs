@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ProtoField;
+use super::{ProtoField, ThriftField};
 use crate::expr::Expr;
 use crate::types::Type;
 
@@ -28,6 +28,8 @@ pub struct Input {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Source {
     Protobuf(Read<ProtoField>),
+    /// A path that starts in the arguments of a call, or in its result.
+    Thrift(Read<ThriftField>),
     /// A body in JSON or XML, or a form.
     Document(Read<String>),
     /// A header or a trailer, named in lower case.
@@ -77,7 +79,15 @@ pub enum Shape<Step> {
 
 impl Mapping {
     pub fn reads_body(&self) -> bool {
-        (self.inputs.iter())
-            .any(|input| matches!(input.source, Source::Protobuf(_) | Source::Document(_)))
+        self.inputs.iter().any(|input| input.source.is_in_body())
+    }
+}
+
+impl Source {
+    pub fn is_in_body(&self) -> bool {
+        matches!(
+            self,
+            Source::Protobuf(_) | Source::Thrift(_) | Source::Document(_)
+        )
     }
 }

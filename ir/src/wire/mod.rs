@@ -4,7 +4,9 @@ mod http;
 mod lines;
 mod mapping;
 mod protobuf;
+mod thrift;
 mod validate;
+mod writing;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -15,6 +17,8 @@ pub use http::{HttpFormat, RefusalBody, Segment, Template};
 pub use lines::{LinePattern, LinesFormat, Next, Piece, Switch};
 pub use mapping::{Input, Mapping, Read, Shape, Source};
 pub use protobuf::{ProtoField, ProtoKind};
+pub use thrift::{ThriftField, ThriftFormat, ThriftKind, ThriftMethod};
+pub use writing::{DocumentFormat, Write, Writing};
 
 use crate::Ir;
 use crate::monitor::{Message, MessageId, RoleId};
@@ -38,6 +42,7 @@ pub enum Format {
     Grpc,
     Http(HttpFormat),
     Lines(LinesFormat),
+    Thrift(ThriftFormat),
 }
 
 /// One kind of request, with the replies that it can get.
@@ -70,6 +75,7 @@ pub enum Endpoint {
         method: String,
         path: Vec<Segment>,
     },
+    Thrift(ThriftMethod),
     /// The opening of a connection, which the server's greeting answers.
     Greeting,
     Command(LinePattern),
@@ -83,12 +89,15 @@ pub enum Endpoint {
 pub struct Binding {
     pub message: MessageId,
     pub payload: Vec<Mapping>,
+    /// Present where a proxy that translates sends the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writing: Option<Writing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reply {
-    /// With none, any success fits.
+    /// With none, any success fits. On `thrift`, a status is the id of a declared exception.
     pub statuses: Vec<RangeInclusive<u16>>,
     /// On `lines`, what the reply's last line looks like.
     pub pattern: Option<LinePattern>,
@@ -134,7 +143,12 @@ impl Reply {
 impl Ir {
     /// The roles that receive the calls which this proxy checks, in the protocol's order.
     pub fn callees(&self) -> Vec<RoleId> {
-        let exchanges = self.wires.iter().flat_map(|wire| &wire.exchanges);
+        let spoken = self.component.iter().flat_map(|component| &component.wires);
+        let exchanges = self
+            .wires
+            .iter()
+            .chain(spoken)
+            .flat_map(|wire| &wire.exchanges);
         let mut callees: Vec<RoleId> = exchanges.map(|exchange| exchange.callee).collect();
         callees.sort_unstable();
         callees.dedup();

@@ -15,6 +15,9 @@ pub struct ProtoField {
     /// A zero that was sent differs from an absent field.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tracks_presence: bool,
+    /// As in proto2, where a message without it cannot be parsed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
     /// The other members of its `oneof`. Each clears this field.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rivals: Vec<(u32, ProtoKind)>,

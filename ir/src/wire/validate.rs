@@ -15,6 +15,7 @@ impl Wire {
         let fits = match exchange.endpoint {
             Endpoint::Grpc { .. } => matches!(self.format, Format::Grpc),
             Endpoint::Http { .. } => matches!(self.format, Format::Http(_)),
+            Endpoint::Thrift(_) => matches!(self.format, Format::Thrift(_)),
             Endpoint::Greeting | Endpoint::Command(_) | Endpoint::CommandBody(_) => {
                 matches!(self.format, Format::Lines(_))
             }
@@ -52,12 +53,13 @@ fn check_binding(
     if binding.payload.len() != message.fields.len() {
         return Err(format!("`{}` lacks a mapping per field", message.label));
     }
-    Ok(())
+    let mut writes = binding.writing.iter().flat_map(|writing| &writing.writes);
+    writes.try_for_each(|write| check_expression(&write.value, message.fields.len() + 2))
 }
 
 fn check_format(format: &Format) -> Result<(), String> {
     match format {
-        Format::Grpc => Ok(()),
+        Format::Grpc | Format::Thrift(_) => Ok(()),
         Format::Http(http) if !(400..600).contains(&http.refusal_status) => {
             Err("a refusal's status is not an error".into())
         }
@@ -81,9 +83,13 @@ fn check_template(template: &Template) -> Result<(), String> {
 }
 
 fn check_mapping(mapping: &Mapping) -> Result<(), String> {
+    check_expression(&mapping.value, mapping.inputs.len())
+}
+
+fn check_expression(value: &Expr, inputs: usize) -> Result<(), String> {
     let mut outcome = Ok(());
-    mapping.value.walk(&mut |part| match part {
-        Expr::Input(index) if *index as usize >= mapping.inputs.len() => {
+    value.walk(&mut |part| match part {
+        Expr::Input(index) if *index as usize >= inputs => {
             outcome = Err(format!("a mapping reads the missing input {index}"));
         }
         Expr::Slot(_) | Expr::Now => outcome = Err("a mapping reads the session".into()),

@@ -1,4 +1,5 @@
-//! Turns the bytes of a call into the messages of a protocol. Nothing here touches a socket.
+//! Turns the bytes of a call into the messages of a protocol, and back. Nothing here touches a
+//! socket.
 
 mod compression;
 mod document;
@@ -10,18 +11,23 @@ mod lines;
 mod paths;
 mod protobuf;
 mod seen;
+#[cfg(feature = "thrift")]
+pub mod thrift;
+pub mod write;
 
 use std::sync::Arc;
 
 use ::http::{HeaderMap, HeaderName, StatusCode};
 use sessc_ir::Ir;
-use sessc_ir::monitor::RoleId;
+use sessc_ir::monitor::{Message, RoleId};
 use sessc_ir::wire::{Endpoint, Format, Source};
 
 pub use grpc::{Frame, Frames, GrpcCall};
 #[cfg(feature = "http")]
 pub use http::HttpCall;
 pub use lines::{LineCall, LinesCodec};
+#[cfg(feature = "thrift")]
+pub use thrift::ThriftCall;
 
 use crate::sessions::{Failure, Fault, Sighting};
 use exchange::{Bound, Candidates};
@@ -42,6 +48,7 @@ pub struct Codecs(Arc<Tables>);
 struct Tables {
     formats: Vec<Format>,
     exchanges: Vec<Bound>,
+    messages: Vec<Message>,
     max_body: usize,
 }
 
@@ -90,6 +97,14 @@ impl Origin {
 }
 
 impl Side {
+    /// What a refusal of this half means for the call.
+    fn failure(self) -> Failure {
+        match self {
+            Side::Request => Failure::Definite,
+            Side::Reply => Failure::Indefinite,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Side::Request => "request",
@@ -104,6 +119,7 @@ impl Codecs {
         let mut tables = Tables {
             formats: Vec::new(),
             exchanges: Vec::new(),
+            messages: ir.monitor.messages.clone(),
             max_body,
         };
         for wire in &ir.wires {
@@ -127,6 +143,15 @@ impl Codecs {
 
     pub fn has_lines(&self) -> bool {
         (self.0.formats.iter()).any(|format| matches!(format, Format::Lines(_)))
+    }
+
+    pub fn has_thrift(&self) -> bool {
+        (self.0.formats.iter()).any(|format| matches!(format, Format::Thrift(_)))
+    }
+
+    /// Whether no call is bound.
+    pub fn is_empty(&self) -> bool {
+        self.0.exchanges.is_empty()
     }
 
     /// Whether requests are signed over their Host, which must then be left alone.
@@ -171,12 +196,25 @@ impl<'a> Body<'a> {
 
 /// What another proxy's refusal means here. It matches no label, so all proxies agree.
 fn refused_upstream(headers: &HeaderMap) -> Option<Failure> {
-    headers
-        .get(REFUSED)
-        .map(|side| match side == Side::Request.name() {
-            true => Failure::Definite,
-            false => Failure::Indefinite,
-        })
+    refused_side(headers).map(Side::failure)
+}
+
+fn refused_side(headers: &HeaderMap) -> Option<Side> {
+    (headers.get(REFUSED)).map(|side| match side == Side::Request.name() {
+        true => Side::Request,
+        false => Side::Reply,
+    })
+}
+
+/// Where there are no headers, a refusal says what it is at the end of its text.
+fn mark(side: Side) -> String {
+    format!("({REFUSED}: {})", side.name())
+}
+
+fn unmarked(text: &[u8]) -> (&[u8], Option<Side>) {
+    let mut sides = [Side::Request, Side::Reply].into_iter();
+    (sides.find_map(|side| Some((text.strip_suffix(mark(side).as_bytes())?, Some(side)))))
+        .unwrap_or((text, None))
 }
 
 /// `None` for a success, which includes the redirects that do not ask to send the request again.

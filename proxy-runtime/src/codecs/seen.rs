@@ -50,11 +50,13 @@ pub enum Content<'a> {
     #[default]
     Empty,
     Protobuf(Cow<'a, [u8]>),
+    /// A struct, and whether it is in the compact protocol.
+    Thrift(&'a [u8], bool),
     Document(Document),
     Unreadable(Fault),
 }
 
-struct Inputs(SmallVec<[Value; 4]>);
+pub struct Inputs(pub SmallVec<[Value; 4]>);
 
 impl Scope for Inputs {
     fn input(&self, index: u32) -> Option<&Value> {
@@ -185,11 +187,16 @@ impl<'a> Seen<'a> {
         let text = |text: &str| Value::String(text.into());
         let lossy = |bytes: &[u8]| text(&String::from_utf8_lossy(bytes));
         Ok(match (source, &self.content) {
-            (Source::Protobuf(_) | Source::Document(_), Content::Unreadable(fault)) => {
+            (_, Content::Unreadable(fault)) if source.is_in_body() => {
                 return Err(fault.clone());
             }
             (Source::Protobuf(read), Content::Protobuf(bytes)) => protobuf::read(bytes, read)?,
             (Source::Protobuf(read), _) => protobuf::read(&[], read)?,
+            #[cfg(feature = "thrift")]
+            (Source::Thrift(read), Content::Thrift(bytes, compact)) => {
+                super::thrift::read(bytes, *compact, read)?
+            }
+            (Source::Thrift(_), _) => Value::Unknown,
             (Source::Document(read), Content::Document(document)) => document.read(read, reader)?,
             (Source::Document(read), _) => document::absent(&read.shape),
             (Source::Header(name, shape), _) => self.header(name, shape, reader)?,

@@ -80,6 +80,15 @@ pub(super) fn plan(
     }
 
     let routed = |callee| routes.iter().any(|route| route.callee == callee);
+    if let Some(&callee) = callees
+        .iter()
+        .find(|&&callee| ir.component.is_some() && !routed(callee))
+    {
+        let callee = monitor.role_name(callee);
+        return fail(format!(
+            "add --route {callee}=LISTEN,UPSTREAM: calls to {callee} need translating"
+        ));
+    }
     let seen = |message| callee_of(ir, message).is_none_or(routed);
     if let Some(missed) = needed_but_unseen(monitor, seen) {
         let callee = callee_of(ir, missed).map_or("", |id| monitor.role_name(id));

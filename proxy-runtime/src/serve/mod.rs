@@ -3,6 +3,7 @@
 mod admin;
 mod listener;
 mod signals;
+mod translation;
 mod worker;
 
 use std::net::SocketAddr;
@@ -15,7 +16,7 @@ use serde_json::json;
 use sessc_ir::Ir;
 use sessc_ir::monitor::MessageId;
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::Options;
@@ -23,9 +24,10 @@ use crate::codecs::Codecs;
 use crate::options::Plan;
 use crate::records::Records;
 use crate::sessions::{Engine, Mode};
-use crate::transports::{self, Budget, Dialer, Route};
+use crate::transports::{self, Budget, Dialer, Route, Translation};
 use listener::{hand_out, listen};
 use signals::Signals;
+use translation::Faces;
 use worker::Worker;
 
 /// Why a proxy could not start, in one line.
@@ -95,13 +97,24 @@ impl Proxy {
         // What can be wrong with the options comes first, and leaves no store behind.
         let mut listeners = Vec::new();
         let mut parts = Vec::new();
+        let faces = Faces::of(&ir, limits.message_size);
+        let callees: Vec<_> = planned.iter().map(|route| route.callee).collect();
         for route in planned {
-            let codecs = Codecs::new(&ir, route.callee, limits.message_size);
             let callee = ir.monitor.role_name(route.callee).to_owned();
+            let (codecs, translated) = match &faces {
+                Some(faces) => {
+                    let face = faces.listening(route.callee);
+                    let outgoing = faces.codecs(face.other(), route.callee);
+                    transports::check_support(&callee, &outgoing)?;
+                    (faces.codecs(face, route.callee), Some((face, outgoing)))
+                }
+                None => (Codecs::new(&ir, route.callee, limits.message_size), None),
+            };
             transports::check_support(&callee, &codecs)?;
             parts.push((
                 callee,
                 codecs,
+                translated,
                 Dialer::new(route.upstream, upstream_ca.as_deref())?,
             ));
             listeners.push(listen(&route.listen).await?);
@@ -116,22 +129,38 @@ impl Proxy {
         let mut messages = (0..ir.monitor.messages.len() as u32).map(MessageId);
         let enforces = messages.any(|message| engine.mode(message) == Mode::Enforce);
         let budget = Budget::new(limits.buffered);
-        let routes = parts.into_iter().map(|(callee, codecs, dialer)| {
-            Arc::new(Route {
-                callee,
-                codecs,
-                dialer,
-                engine: engine.clone(),
-                enforces,
-                limits,
-                budget: Arc::clone(&budget),
-                counters: Default::default(),
-            })
-        });
+        let (posts, jobs): (Vec<_>, Vec<_>) =
+            (0..workers).map(|_| mpsc::unbounded_channel()).unzip();
+        let translator = faces.map(|faces| faces.translator(engine.clone(), &callees, &posts));
+        let routes = parts
+            .into_iter()
+            .map(|(callee, codecs, translated, dialer)| {
+                let translation =
+                    (translator.clone().zip(translated)).map(|(translator, (face, outgoing))| {
+                        Translation {
+                            translator,
+                            face,
+                            outgoing,
+                        }
+                    });
+                Arc::new(Route {
+                    callee,
+                    codecs,
+                    translation,
+                    dialer,
+                    engine: engine.clone(),
+                    enforces,
+                    limits,
+                    budget: Arc::clone(&budget),
+                    counters: Default::default(),
+                })
+            });
         let routes: Vec<Arc<Route>> = routes.collect();
 
         let draining = watch::Sender::new(false);
-        let workers = (0..workers).map(|_| Worker::spawn(routes.clone(), draining.subscribe()));
+        let workers = jobs
+            .into_iter()
+            .map(|jobs| Worker::spawn(routes.clone(), jobs, draining.subscribe()));
         let workers = workers.collect::<io::Result<Vec<_>>>()?;
         let room = Arc::new(Semaphore::new(limits.connections as usize));
         let mut addresses = Vec::new();

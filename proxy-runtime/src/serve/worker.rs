@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-use crate::transports::{Draining, Lane, Route};
+use crate::transports::{Draining, Job, Lane, Route};
 
 pub(super) struct Accepted {
     /// A position in the proxy's routes.
@@ -27,7 +27,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn spawn(routes: Vec<Arc<Route>>, draining: Draining) -> io::Result<Worker> {
+    pub fn spawn(
+        routes: Vec<Arc<Route>>,
+        jobs: mpsc::UnboundedReceiver<Job>,
+        draining: Draining,
+    ) -> io::Result<Worker> {
         // Connections can name sessions, which outlive the process, so their numbers never repeat.
         let mut first_connection = [0; 16];
         getrandom::fill(&mut first_connection).map_err(|e| io::Error::other(e.to_string()))?;
@@ -44,7 +48,7 @@ impl Worker {
                 {
                     Ok(runtime) => {
                         let _ = report.send(Ok(()));
-                        runtime.block_on(work(routes, accepted, first_connection, draining));
+                        runtime.block_on(work(routes, accepted, jobs, first_connection, draining));
                         // A name lookup cannot be cancelled, and is not worth waiting for.
                         runtime.shutdown_background();
                     }
@@ -69,10 +73,17 @@ impl Worker {
 async fn work(
     routes: Vec<Arc<Route>>,
     mut accepted: mpsc::UnboundedReceiver<Accepted>,
+    mut jobs: mpsc::UnboundedReceiver<Job>,
     mut connection: u128,
     draining: Draining,
 ) {
     let lanes: Vec<Rc<Lane>> = routes.into_iter().map(Lane::new).map(Rc::new).collect();
+    let callers = lanes.clone();
+    tokio::task::spawn_local(async move {
+        while let Some(job) = jobs.recv().await {
+            job.start(&callers);
+        }
+    });
     while let Some(Accepted {
         route,
         socket,

@@ -5,6 +5,9 @@ mod counters;
 mod dial;
 #[cfg(feature = "lines")]
 mod lines;
+#[cfg(feature = "thrift")]
+mod thrift;
+mod translating;
 #[cfg(any(feature = "grpc", feature = "http"))]
 mod web;
 
@@ -24,6 +27,7 @@ use crate::sessions::{Call, Engine, Refusal};
 pub(crate) use budget::Budget;
 pub(crate) use counters::{Counters, Event};
 pub(crate) use dial::{Dialer, tune};
+pub(crate) use translating::{Job, Translation, WireOutlet};
 
 /// How long a client that has had its last reply may go on sending.
 const LINGER: Duration = Duration::from_secs(30);
@@ -34,7 +38,9 @@ pub(crate) type Draining = watch::Receiver<bool>;
 /// The way to one callee.
 pub(crate) struct Route {
     pub callee: String,
+    /// The listener's wire.
     pub codecs: Codecs,
+    pub translation: Option<Translation>,
     pub dialer: Dialer,
     pub engine: Engine,
     /// Some label is enforced, so messages wait for their verdict. Otherwise copies are judged.
@@ -49,6 +55,11 @@ pub(crate) struct Lane {
     route: Arc<Route>,
     #[cfg(any(feature = "grpc", feature = "http"))]
     pool: web::Pool,
+    /// The connections on which a translating proxy makes its own calls.
+    #[cfg(feature = "http")]
+    idle: std::cell::RefCell<Vec<web::Http1>>,
+    #[cfg(any(feature = "lines", feature = "thrift"))]
+    sockets: translating::Sockets,
 }
 
 impl Lane {
@@ -57,6 +68,10 @@ impl Lane {
             route,
             #[cfg(any(feature = "grpc", feature = "http"))]
             pool: Default::default(),
+            #[cfg(feature = "http")]
+            idle: Default::default(),
+            #[cfg(any(feature = "lines", feature = "thrift"))]
+            sockets: Default::default(),
         }
     }
 
@@ -68,6 +83,10 @@ impl Lane {
         #[cfg(feature = "lines")]
         if let Some(codec) = self.route.codecs.lines(origin) {
             return Box::pin(lines::serve(&self.route, codec, origin, socket, draining)).await;
+        }
+        #[cfg(feature = "thrift")]
+        if let Some(format) = self.route.codecs.thrift_format() {
+            return Box::pin(thrift::serve(&self.route, format, origin, socket, draining)).await;
         }
         #[cfg(any(feature = "grpc", feature = "http"))]
         web::serve(self, socket, origin, draining).await;
@@ -87,6 +106,11 @@ impl Drop for Closing {
 }
 
 impl Route {
+    /// The upstream's wire.
+    fn outgoing(&self) -> &Codecs {
+        (self.translation.as_ref()).map_or(&self.codecs, |translation| &translation.outgoing)
+    }
+
     fn closes_with_connection(&self, origin: Origin) -> Option<Closing> {
         (self.codecs.keys_by(&Source::Connection)).then(|| Closing {
             engine: self.engine.clone(),
@@ -122,6 +146,7 @@ pub(crate) fn check_support(callee: &str, codecs: &Codecs) -> Result<(), StartEr
         ("grpc", codecs.has_grpc(), cfg!(feature = "grpc")),
         ("http", codecs.has_http(), cfg!(feature = "http")),
         ("lines", codecs.has_lines(), cfg!(feature = "lines")),
+        ("thrift", codecs.has_thrift(), cfg!(feature = "thrift")),
     ];
     if let Some((feature, ..)) = wires.iter().find(|&&(_, used, built)| used && !built) {
         return Err(StartError::missing_feature(
@@ -129,9 +154,14 @@ pub(crate) fn check_support(callee: &str, codecs: &Codecs) -> Result<(), StartEr
             feature,
         ));
     }
-    if codecs.has_lines() && (codecs.has_grpc() || codecs.has_http()) {
+    let kinds = [
+        codecs.has_lines(),
+        codecs.has_thrift(),
+        codecs.has_grpc() || codecs.has_http(),
+    ];
+    if kinds.into_iter().filter(|&used| used).count() > 1 {
         return Err(StartError::new(format!(
-            "{callee} is called over `lines` and over another wire, which cannot share a port"
+            "{callee} is called over two wires that cannot share a port"
         )));
     }
     Ok(())

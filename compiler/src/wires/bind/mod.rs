@@ -3,13 +3,15 @@
 mod carriage;
 mod precedence;
 mod replies;
+mod reverse;
 mod secrets;
 
 use sessc_ir::monitor::{Message, MessageId, Opens, RoleId};
-use sessc_ir::wire::{Binding, Exchange, Mapping, Reply, Source};
+use sessc_ir::wire::{Binding, Exchange, Mapping, Reply, Source, Writing};
 
 pub use carriage::carriages;
 pub use precedence::ambiguity;
+pub(super) use reverse::make_writable;
 pub use secrets::spread_secrets;
 
 use super::Loaded;
@@ -32,14 +34,22 @@ pub struct Call {
     /// The position of its request in the declaration, if it has one.
     declared: Option<usize>,
     answers: Vec<Answer>,
+    reverse: Reverse,
     idempotent: bool,
     once: bool,
     opens: Option<Opens>,
     span: Span,
 }
 
+/// How to write a binding's message, or why it cannot be written.
+type Reverse = Option<Result<Writing, Diagnostic>>;
+
 struct Answer {
     reply: Reply,
+    /// The position of its reply in the declaration.
+    declared: usize,
+    site: Site,
+    reverse: Reverse,
     opens: Option<Opens>,
     span: Span,
 }
@@ -69,6 +79,7 @@ impl Call {
             target: target.clone(),
             declared: None,
             answers: Vec::new(),
+            reverse: None,
             idempotent: false,
             once: false,
             opens: None,
@@ -120,6 +131,7 @@ impl Binder<'_> {
                 .iter_mut()
                 .filter_map(|call| self.give_keys(call).err()),
         );
+        errors.extend(calls.iter_mut().filter_map(|call| self.reverse(call).err()));
         errors.extend(secrets::check(&calls, self.messages));
         errors.extend(precedence::sort(&mut calls, self.roles));
         if errors.is_empty() {
@@ -203,6 +215,7 @@ impl Binder<'_> {
         Ok(Binding {
             message: id,
             payload: payload.collect::<Result<_, _>>()?,
+            writing: None,
         })
     }
 
@@ -221,7 +234,7 @@ impl Binder<'_> {
             call.exchange.session = match (wire.session(), wire.kind) {
                 (Some(session), _) if call.declared.is_some() => Some(key(session)?),
                 (Some(session), _) => key(session).ok(),
-                (None, Kind::Lines) => Some(plain("connection", Source::Connection)),
+                (None, Kind::Lines | Kind::Thrift) => Some(plain("connection", Source::Connection)),
                 (None, _) => None,
             };
         }

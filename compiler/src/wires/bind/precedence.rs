@@ -86,7 +86,9 @@ fn width(endpoint: &Endpoint) -> (Vec<u8>, Reverse<usize>) {
         Endpoint::Command(pattern) | Endpoint::CommandBody(pattern) => {
             (Vec::new(), Reverse(literals(pattern).len()))
         }
-        Endpoint::Grpc { .. } | Endpoint::Greeting => (Vec::new(), Reverse(0)),
+        Endpoint::Grpc { .. } | Endpoint::Thrift(_) | Endpoint::Greeting => {
+            (Vec::new(), Reverse(0))
+        }
     }
 }
 
@@ -144,6 +146,7 @@ fn nameless(endpoint: &Endpoint) -> Endpoint {
                 }
             }
         }
+        Endpoint::Thrift(method) => (method.oneway, method.returns) = (false, None),
         Endpoint::Grpc { .. } | Endpoint::Greeting => {}
     }
     endpoint

@@ -7,21 +7,24 @@ use super::{Answer, Binder, Call, conditions, own_key};
 use crate::diagnostic::Diagnostic;
 use crate::syntax::tree::QualifiedName;
 use crate::wires::codes::BAD_REPLY;
-use crate::wires::mappings::Body;
 use crate::wires::patterns;
 use crate::wires::syntax::{self, Kind};
 use crate::wires::targets::Target;
 
+/// A reply, and its position in the declaration.
+type Declared<'a> = (usize, &'a syntax::Reply);
+
 impl Binder<'_> {
     pub(super) fn add_replies(&self, calls: &mut Vec<Call>) -> Vec<Diagnostic> {
         let mut errors = Vec::new();
-        for reply in &self.wire.declaration.replies {
+        for declared in self.wire.declaration.replies.iter().enumerate() {
+            let (_, reply) = declared;
             match &reply.selector {
                 Some(selector) => {
                     let messages = self.selected(selector).into_iter();
-                    errors.extend(messages.filter_map(|id| self.label(reply, id, calls).err()));
+                    errors.extend(messages.filter_map(|id| self.label(declared, id, calls).err()));
                 }
-                None => errors.extend(self.undo(reply, calls).err()),
+                None => errors.extend(self.undo(declared, calls).err()),
             }
         }
         errors
@@ -29,7 +32,7 @@ impl Binder<'_> {
 
     fn label(
         &self,
-        reply: &syntax::Reply,
+        declared @ (_, reply): Declared,
         id: MessageId,
         calls: &mut Vec<Call>,
     ) -> Result<(), Diagnostic> {
@@ -62,10 +65,11 @@ impl Binder<'_> {
         }
         answered.sort_unstable();
         answered.dedup();
-        (answered.into_iter()).try_for_each(|index| self.attach(reply, Some(id), &mut calls[index]))
+        (answered.into_iter())
+            .try_for_each(|index| self.attach(declared, Some(id), &mut calls[index]))
     }
 
-    fn undo(&self, reply: &syntax::Reply, calls: &mut [Call]) -> Result<(), Diagnostic> {
+    fn undo(&self, declared @ (_, reply): Declared, calls: &mut [Call]) -> Result<(), Diagnostic> {
         if let Some((name, _)) = reply.details.mappings.first() {
             return Err(Diagnostic::new(
                 BAD_REPLY,
@@ -81,7 +85,7 @@ impl Binder<'_> {
         for call in calls.iter_mut().filter(|call| call.declared.is_some()) {
             let mut targets = targets.iter();
             if reply.to.is_empty() || targets.any(|is_answered| is_answered(call)) {
-                self.attach(reply, None, call)?;
+                self.attach(declared, None, call)?;
             }
         }
         Ok(())
@@ -137,7 +141,7 @@ impl Binder<'_> {
 
     fn attach(
         &self,
-        written: &syntax::Reply,
+        (declared, written): Declared,
         id: Option<MessageId>,
         call: &mut Call,
     ) -> Result<(), Diagnostic> {
@@ -147,11 +151,14 @@ impl Binder<'_> {
                 Diagnostic::new(BAD_REPLY, span, "a reply belongs to its request's session");
             return Err(error.help("put `opens` on the request"));
         }
-        let mut site = call.target.reply.clone();
-        let statuses = patterns::statuses(&written.statuses, site.kind)?;
-        if site.kind == Kind::Grpc && statuses.iter().any(|status| !status.contains(&0)) {
-            site.body = Body::None("a gRPC error has no body".into());
+        if id.is_some() && matches!(&call.target.endpoint, Endpoint::Thrift(m) if m.oneway) {
+            return Err(Diagnostic::new(
+                BAD_REPLY,
+                span,
+                "a `oneway` method has no reply",
+            ));
         }
+        let (statuses, mut site) = call.target.reply_with(&written.statuses)?;
         let pattern = written.pattern.as_ref().map(patterns::line).transpose()?;
         site.captures = pattern.iter().flat_map(patterns::line_names).collect();
         let key = id.and_then(|id| own_key("session", details, self.message(id)));
@@ -166,7 +173,14 @@ impl Binder<'_> {
             },
         };
         let opens = written.opens;
-        call.answers.push(Answer { reply, opens, span });
+        call.answers.push(Answer {
+            reply,
+            declared,
+            site,
+            reverse: None,
+            opens,
+            span,
+        });
         Ok(())
     }
 }

@@ -117,7 +117,7 @@ fn secret_parts(place: &str, ty: &Type, places: &mut Vec<String>) {
 }
 
 /// Whether one place is the other, or holds it.
-fn overlap(a: &str, b: &str) -> bool {
+pub fn overlap(a: &str, b: &str) -> bool {
     let holds = |outer: &str, inner: &str| {
         (inner.strip_prefix(outer)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };

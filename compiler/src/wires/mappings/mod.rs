@@ -12,11 +12,13 @@ use sessc_ir::wire::{Input, Mapping};
 
 use super::codes::{BAD_FIELD, NO_SESSION};
 use super::syntax::Kind;
+use super::thrift;
 use crate::diagnostic::Diagnostic;
 use crate::expr::{self, Expression};
 use crate::source::Span;
 use crate::syntax::tree::Name;
 use names::Names;
+pub use names::record_inside;
 
 /// Where a mapping stands, which decides what it can read.
 #[derive(Clone, Debug)]
@@ -40,6 +42,7 @@ pub enum Body {
     /// With the reason, as "a GET has no body".
     None(String),
     Protobuf(MessageDescriptor),
+    Thrift(thrift::Part),
     Document,
 }
 
@@ -105,6 +108,7 @@ impl Site {
             (Body::Protobuf(message), Type::Record(record)) => {
                 message.get_field_by_name(name).is_none() && message.name() == record.name
             }
+            (Body::Thrift(body), ty) => body.is_whole_of(name, ty, alone),
             (Body::Document, _) => alone && name == "_0",
             _ => false,
         };

@@ -12,6 +12,7 @@ use crate::syntax::tree::Name;
 use crate::wires::codes::{BAD_FIELD, WRONG_FORMAT};
 use crate::wires::protos::types;
 use crate::wires::syntax::Kind;
+use crate::wires::thrift;
 
 const ROOTS: [&str; 9] = [
     "body",
@@ -57,15 +58,27 @@ impl<'a> Names<'a> {
         self.inputs
     }
 
-    /// Reads a protobuf field straight as `ty`, if `path` is one.
+    /// Reads a field of a schema straight as `ty`, if `path` is one.
     pub fn exactly(&mut self, path: &[Name], ty: &Type) -> Result<Option<Expr>, Diagnostic> {
+        let span = path[0].span.to(path[path.len() - 1].span);
+        if let Some(part) = self.whole_thrift_path(path)? {
+            let read = (part.read(ty)).map_err(|cause| Diagnostic::new(BAD_FIELD, span, cause))?;
+            return Ok(Some(self.input(path, Source::Thrift(read))));
+        }
         let Some((message, fields)) = self.whole_protobuf_path(path)? else {
             return Ok(None);
         };
-        let span = path[0].span.to(path[path.len() - 1].span);
         let read = protobuf_read(message, &fields, ty)
             .map_err(|cause| Diagnostic::new(BAD_FIELD, span, cause))?;
         Ok(Some(self.input(path, Source::Protobuf(read))))
+    }
+
+    fn whole_thrift_path(&self, path: &[Name]) -> Result<Option<thrift::Part>, Diagnostic> {
+        let (Body::Thrift(body), "body") = (&self.site.body, &*path[0].text) else {
+            return Ok(None);
+        };
+        let (steps, part) = body.follow(&path[1..])?;
+        Ok((steps + 1 == path.len()).then_some(part))
     }
 
     fn whole_protobuf_path(
@@ -93,6 +106,7 @@ impl<'a> Names<'a> {
         let Site { kind, place, .. } = *self.site;
         match root {
             "violation" => place == Place::Refusal,
+            "status" | "header" if kind == Kind::Thrift => false,
             "status" => place == Place::Reply || (kind, place) == (Kind::Http, Place::Refusal),
             _ if place == Place::Refusal => false,
             "body" | "header" => kind != Kind::Lines,
@@ -153,7 +167,22 @@ impl<'a> Names<'a> {
     }
 
     fn body(&self, path: &[Name], wanted: Option<&Type>) -> Result<Found, Diagnostic> {
+        let by_name = |value: &str| self.literals.iter().any(|literal| literal == value);
+        // A hint never changes an integer's sign, since a value could then fail to fit.
+        let hint = |steps: usize| {
+            wanted.filter(|ty| {
+                steps + 1 == path.len() && !matches!(ty, Type::Int | Type::Uint | Type::Opaque(_))
+            })
+        };
         let message = match &self.site.body {
+            Body::Thrift(body) => {
+                let (steps, part) = body.follow(&path[1..])?;
+                let read_as = |ty: &Type| part.read(ty).map(|read| (read, ty.clone()));
+                let (read, ty) = (hint(steps).and_then(|ty| read_as(ty).ok()))
+                    .map_or_else(|| read_as(&part.own_type(&by_name)), Ok)
+                    .map_err(|cause| Diagnostic::new(BAD_FIELD, path[0].span, cause))?;
+                return Ok((steps + 1, Source::Thrift(read), ty));
+            }
             Body::None(reason) => return Err(Diagnostic::new(WRONG_FORMAT, path[0].span, reason)),
             Body::Protobuf(message) => message,
             Body::Document => {
@@ -165,19 +194,13 @@ impl<'a> Names<'a> {
             }
         };
         let fields = follow(message, &path[1..])?;
-        let by_name = |value: &str| self.literals.iter().any(|literal| literal == value);
         let own = match fields.last() {
             Some(field) => types::field_type(field, &by_name),
             None => types::message_type(message, &by_name),
         };
-        // A hint never changes an integer's sign, since a value could then fail to fit.
-        let hint = wanted.filter(|ty| {
-            fields.len() + 1 == path.len()
-                && !matches!(ty, Type::Int | Type::Uint | Type::Opaque(_))
-        });
         let read_as =
             |ty: &Type| protobuf_read(message, &fields, ty).map(|read| (read, ty.clone()));
-        let (read, ty) = (hint.and_then(|ty| read_as(ty).ok()))
+        let (read, ty) = (hint(fields.len()).and_then(|ty| read_as(ty).ok()))
             .map_or_else(|| read_as(&own), Ok)
             .map_err(|cause| Diagnostic::new(BAD_FIELD, path[0].span, cause))?;
         Ok((fields.len() + 1, Source::Protobuf(read), ty))
@@ -200,6 +223,9 @@ impl Environment for Names<'_> {
     }
 
     fn presence(&mut self, path: &[Name]) -> Result<Option<Expr>, Diagnostic> {
+        if let Some(part) = self.whole_thrift_path(path)? {
+            return Ok(Some(self.input(path, Source::Thrift(part.presence()))));
+        }
         let source = match (self.whole_protobuf_path(path)?, path) {
             (Some((_, fields)), _) => Source::Protobuf(Read {
                 path: fields.iter().map(types::proto_field).collect(),
@@ -222,17 +248,25 @@ impl Environment for Names<'_> {
     }
 
     fn record(&self, name: &Name) -> Option<RecordType> {
-        let mut types = Vec::from_iter(self.result);
-        while let Some(ty) = types.pop() {
-            match ty {
-                Type::Record(record) if record.name == name.text => return Some(record.clone()),
-                Type::Record(record) => types.extend(record.fields.iter().map(|field| &field.ty)),
-                Type::List(item) | Type::Map(_, item) => types.push(item),
-                _ => {}
-            }
-        }
-        None
+        record_inside(self.result, name)
     }
+}
+
+/// The record of that name among the types `outer` and their parts.
+pub fn record_inside<'t>(
+    outer: impl IntoIterator<Item = &'t Type>,
+    name: &Name,
+) -> Option<RecordType> {
+    let mut types = Vec::from_iter(outer);
+    while let Some(ty) = types.pop() {
+        match ty {
+            Type::Record(record) if record.name == name.text => return Some(record.clone()),
+            Type::Record(record) => types.extend(record.fields.iter().map(|field| &field.ty)),
+            Type::List(item) | Type::Map(_, item) => types.push(item),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// The fields that `steps` name, up to the first that is not a plain message.

@@ -1,11 +1,11 @@
-//! Leaves out of a protobuf read the fields that the mapping never looks at.
+//! Leaves out of a protobuf or Thrift read the fields that the mapping never looks at.
 //!
 //! `body.success.exists(op, op.request_put.lease != 0)` needs one field of each item, although an
 //! item's type has hundreds.
 
 use sessc_ir::expr::{Expr, Fold, Function};
 use sessc_ir::types::Type;
-use sessc_ir::wire::{Input, ProtoField, Read, Shape, Source};
+use sessc_ir::wire::{Input, Read, Shape, Source};
 
 /// An input's position, and then those of fields inside it. A list stands for each of its items.
 type Place = Vec<u32>;
@@ -24,8 +24,11 @@ pub fn unused_fields(inputs: &mut [Input], value: &Expr) {
     let mut uses = Uses::default();
     uses.use_whole(value);
     for (index, input) in inputs.iter_mut().enumerate() {
-        if let Source::Protobuf(read) = &mut input.source {
-            uses.prune(&mut read.shape, &mut vec![index as u32]);
+        let place = &mut vec![index as u32];
+        match &mut input.source {
+            Source::Protobuf(read) => uses.prune(&mut read.shape, place),
+            Source::Thrift(read) => uses.prune(&mut read.shape, place),
+            _ => {}
         }
     }
 }
@@ -69,7 +72,7 @@ impl Uses {
         }
     }
 
-    fn prune(&self, shape: &mut Shape<ProtoField>, place: &mut Place) {
+    fn prune<Step>(&self, shape: &mut Shape<Step>, place: &mut Place) {
         match shape {
             _ if self.whole.contains(place) => {}
             Shape::List(item) | Shape::Map(_, item) => self.prune(item, place),
@@ -93,7 +96,7 @@ impl Uses {
 }
 
 /// Keeps a field's position in its record, and reads nothing.
-fn unread() -> Read<ProtoField> {
+fn unread<Step>() -> Read<Step> {
     Read {
         path: Vec::new(),
         shape: Shape::Scalar(Type::Opaque(String::new())),

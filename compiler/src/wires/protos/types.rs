@@ -198,6 +198,7 @@ pub fn proto_field(field: &FieldDescriptor) -> ProtoField {
         kind: field_kind(field),
         repeated: field.is_list() || field.is_map(),
         tracks_presence: field.supports_presence(),
+        required: field.is_required(),
         rivals: rivals.map(|r| (r.number(), field_kind(&r))).collect(),
         default: default(field),
     }

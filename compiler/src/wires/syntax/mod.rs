@@ -3,7 +3,7 @@
 mod parser;
 
 use sessc_ir::monitor::{Message, Opens, RoleId};
-use sessc_ir::wire::Next;
+use sessc_ir::wire::{Next, ThriftFormat};
 
 pub use parser::{declaration, selector};
 
@@ -29,8 +29,11 @@ pub struct Link {
 pub struct WireDeclaration {
     pub name: Name,
     pub kind: Kind,
-    /// The `.proto` files or descriptor sets of a `grpc` wire.
+    /// The `.proto` files or descriptor sets of a `grpc` wire, or the IDL files of a `thrift` one.
     pub schemas: Vec<Name>,
+    pub thrift: ThriftFormat,
+    /// Thrift calls name their service.
+    pub multiplexed: bool,
     pub settings: Vec<(Setting, Span)>,
     pub requests: Vec<Request>,
     pub replies: Vec<Reply>,
@@ -41,6 +44,7 @@ pub enum Kind {
     Grpc,
     Http,
     Lines,
+    Thrift,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +64,12 @@ pub enum Setting {
     LastReadable(Name),
     /// `lenient;`
     Lenient,
+    /// `acknowledge = "+OK";`
+    Acknowledge(Name),
+    /// `service Agent = "agent";`
+    Service(Name, Name),
+    /// What every request gets.
+    Write(Writes),
     /// `host signed;`
     HostSigned,
     /// `server greets;`
@@ -136,8 +146,24 @@ pub struct Reply {
 pub struct Details {
     pub condition: Option<Expression>,
     pub mappings: Vec<(Name, Expression)>,
+    pub writes: Writes,
     /// The whole statement.
     pub span: Span,
+}
+
+/// `write form { body.currency = "EUR" }`
+#[derive(Clone, Debug, Default)]
+pub struct Writes {
+    pub document: Option<Document>,
+    /// Each place, and its value.
+    pub places: Vec<(Expression, Expression)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Document {
+    Json,
+    Form,
+    Xml(Name),
 }
 
 impl Kind {
@@ -146,6 +172,7 @@ impl Kind {
             Kind::Grpc => "grpc",
             Kind::Http => "http",
             Kind::Lines => "lines",
+            Kind::Thrift => "thrift",
         }
     }
 }
@@ -183,6 +210,13 @@ impl WireDeclaration {
     pub fn retry(&self) -> Option<&Expression> {
         self.settings.iter().find_map(|(setting, _)| match setting {
             Setting::Retry(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    pub fn writes(&self) -> Option<&Writes> {
+        self.settings.iter().find_map(|(setting, _)| match setting {
+            Setting::Write(writes) => Some(writes),
             _ => None,
         })
     }

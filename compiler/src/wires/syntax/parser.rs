@@ -3,7 +3,7 @@
 use nom::Parser;
 use nom::branch::alt;
 use nom::combinator::{cut, opt, peek, value};
-use nom::multi::{separated_list0, separated_list1};
+use nom::multi::{many0, separated_list0, separated_list1};
 use nom::sequence::{preceded, separated_pair, terminated};
 
 use super::*;
@@ -27,6 +27,7 @@ enum Modifier {
     Pattern(Name),
     If(Expression),
     Mappings(Vec<(Name, Expression)>),
+    Write(Writes),
 }
 
 pub fn declaration(input: Input<'_>) -> Parsed<'_, Declaration> {
@@ -51,12 +52,19 @@ fn link(input: Input<'_>) -> Parsed<'_, Link> {
 fn wire(input: Input<'_>) -> Parsed<'_, WireDeclaration> {
     let (rest, name) =
         preceded(keyword("wire"), described("the wire's name", word)).parse(input)?;
-    let kinds = [Kind::Grpc, Kind::Http, Kind::Lines].map(|k| value(k, keyword(k.name())));
+    let kinds =
+        [Kind::Grpc, Kind::Http, Kind::Lines, Kind::Thrift].map(|k| value(k, keyword(k.name())));
     let (rest, kind) = preceded(symbol(":"), alt(kinds)).parse(rest)?;
     let (rest, schemas) = match kind {
         Kind::Grpc => {
             separated_list1(symbol(","), described("a quoted `.proto` file", string)).parse(rest)?
         }
+        Kind::Thrift => separated_list1(symbol(","), described("a quoted `.thrift` file", string))
+            .parse(rest)?,
+        _ => (rest, Vec::new()),
+    };
+    let (rest, options) = match kind {
+        Kind::Thrift => thrift_options(rest)?,
         _ => (rest, Vec::new()),
     };
     let (rest, items) = braced(|input| spanned(|input| item(input, kind))(input))(rest)?;
@@ -64,6 +72,11 @@ fn wire(input: Input<'_>) -> Parsed<'_, WireDeclaration> {
         name,
         kind,
         schemas,
+        thrift: ThriftFormat {
+            compact: options.contains(&"compact"),
+            framed: options.contains(&"framed"),
+        },
+        multiplexed: options.contains(&"multiplexed"),
         settings: Vec::new(),
         requests: Vec::new(),
         replies: Vec::new(),
@@ -84,6 +97,18 @@ fn wire(input: Input<'_>) -> Parsed<'_, WireDeclaration> {
     Ok((rest, wire))
 }
 
+fn thrift_options(input: Input<'_>) -> Parsed<'_, Vec<&'static str>> {
+    let words = ["binary", "compact", "buffered", "framed", "multiplexed"];
+    let (rest, (options, span)) = spanned(many0(alt(words.map(|w| value(w, keyword(w))))))(input)?;
+    for [a, b] in [["binary", "compact"], ["buffered", "framed"]] {
+        if options.contains(&a) && options.contains(&b) {
+            let message = format!("a wire is either `{a}` or `{b}`");
+            return fail(Diagnostic::new(REPEATED, span, message));
+        }
+    }
+    Ok((rest, options))
+}
+
 fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
     let binds = (
         selector,
@@ -97,7 +122,7 @@ fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
             .map(Item::Reply)
             .parse(input)?,
         "session" | "retry" | "lenient" | "refuse" | "busy" | "host" | "server" | "continued"
-        | "after" => {
+        | "after" | "write" | "acknowledge" | "service" => {
             let (rest, setting) = setting(input, kind)?;
             (rest, Item::Setting(setting))
         }
@@ -134,12 +159,43 @@ fn setting(input: Input<'_>, kind: Kind) -> Parsed<'_, Setting> {
         ("continued", Kind::Lines) => preceded(keyword("if"), expression)
             .map(Setting::Continued)
             .parse(rest),
+        ("write", _) => writes(rest, kind).map(|(rest, all)| (rest, Setting::Write(all))),
+        ("acknowledge", Kind::Lines) => preceded(symbol("="), string)
+            .map(Setting::Acknowledge)
+            .parse(rest),
+        ("service", Kind::Thrift) => separated_pair(word, symbol("="), string)
+            .map(|(service, name)| Setting::Service(service, name))
+            .parse(rest),
         ("after", Kind::Lines) => after(rest),
         _ => {
             let message = format!("a `{}` wire has no `{name}`", kind.name());
             fail(Diagnostic::new(WRONG_FORMAT, name.span, message))
         }
     }
+}
+
+/// What follows `write`.
+fn writes(input: Input<'_>, kind: Kind) -> Parsed<'_, Writes> {
+    let root = cut(described("the root element's name", word));
+    let document = alt((
+        value(Document::Json, keyword("json")),
+        value(Document::Form, keyword("form")),
+        preceded(keyword("xml"), root).map(Document::Xml),
+    ));
+    let (rest, document) = match kind {
+        Kind::Http => opt(document).parse(input)?,
+        _ => (input, None),
+    };
+    let (rest, places) = match document.is_some() && symbol("{")(rest).is_err() {
+        true => (rest, Vec::new()),
+        false => cut(comma_list(
+            "{",
+            separated_pair(expression, symbol("="), expression),
+            "}",
+        ))
+        .parse(rest)?,
+    };
+    Ok((rest, Writes { document, places }))
 }
 
 fn after(input: Input<'_>) -> Parsed<'_, Setting> {
@@ -209,7 +265,7 @@ fn binding(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
 
 fn request(input: Input<'_>, kind: Kind, selector: Selector) -> Parsed<'_, Request> {
     let (rest, target) = match kind {
-        Kind::Grpc => described("a method, as `Service.Method`", qualified_name)
+        Kind::Grpc | Kind::Thrift => described("a method, as `Service.Method`", qualified_name)
             .map(Target::Method)
             .parse(input)?,
         Kind::Http => (described("a method, as `POST`", word), string)
@@ -225,7 +281,7 @@ fn request(input: Input<'_>, kind: Kind, selector: Selector) -> Parsed<'_, Reque
             .or(value(Modifier::Once, keyword("once")))
             .parse(input)
     };
-    let (rest, modifiers) = modifiers(rest, own)?;
+    let (rest, modifiers) = modifiers(rest, kind, own)?;
     let mut request = Request {
         selector,
         target,
@@ -258,7 +314,7 @@ fn reply(input: Input<'_>, kind: Kind, selector: Option<Selector>) -> Parsed<'_,
             .parse(input),
         _ => statuses.map(Modifier::Statuses).parse(input),
     };
-    let (rest, modifiers) = modifiers(rest, own)?;
+    let (rest, modifiers) = modifiers(rest, kind, own)?;
     let mut reply = Reply {
         selector,
         to,
@@ -281,6 +337,7 @@ fn reply(input: Input<'_>, kind: Kind, selector: Option<Selector>) -> Parsed<'_,
 /// Each at most once, in any order, up to the `;`.
 fn modifiers<'a>(
     mut rest: Input<'a>,
+    kind: Kind,
     own: impl Fn(Input<'a>) -> Parsed<'a, Modifier>,
 ) -> Parsed<'a, Vec<Modifier>> {
     let mut found: Vec<Modifier> = Vec::new();
@@ -291,6 +348,7 @@ fn modifiers<'a>(
             value(Modifier::Opens(Opens::NewKey), keyword("opens")),
             value(Modifier::Opens(Opens::NewOrEndedKey), keyword("reopens")),
             preceded(keyword("if"), cut(expression)).map(Modifier::If),
+            preceded(keyword("write"), |input| writes(input, kind)).map(Modifier::Write),
             comma_list("{", mapping, "}").map(Modifier::Mappings),
         ));
         let end = value(None, peek(symbol(";")));
@@ -313,6 +371,7 @@ impl Details {
         match modifier {
             Modifier::If(condition) => self.condition = Some(condition),
             Modifier::Mappings(mappings) => self.mappings = mappings,
+            Modifier::Write(writes) => self.writes = writes,
             _ => {}
         }
     }

@@ -2,6 +2,7 @@
 
 mod frames;
 mod status;
+mod write;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use sessc_ir::wire::{Endpoint, Mapping};
 
 pub use frames::{Frame, Frames, framed_length};
 pub use status::encode_status_message;
+pub use write::{GrpcReply, set_timeout, timeout};
 
 use super::exchange::{self, Bound, Candidates};
 use super::seen::{Content, Seen};

@@ -1,13 +1,15 @@
 //! HTTP calls.
 
+mod bodies;
 mod refusal;
 mod templates;
+mod write;
 
 use std::borrow::Cow;
 
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, request, response};
-use sessc_ir::wire::{Endpoint, Format, Mapping};
+use sessc_ir::wire::{Endpoint, Format, HttpFormat, Mapping};
 use smallvec::SmallVec;
 
 use super::document::Document;
@@ -143,33 +145,39 @@ impl HttpCall {
 
     /// The answer to the caller, in the wire's error format.
     pub fn refusal(&self, refusal: &Refusal, side: Side) -> Response<Vec<u8>> {
-        let mut response = Response::new(Vec::new());
-        let wire = self.bounds().next().map(|bound| bound.wire);
-        let Some(Format::Http(format)) = wire.and_then(|wire| self.codecs.0.formats.get(wire))
-        else {
-            *response.status_mut() = StatusCode::BAD_GATEWAY;
-            return response;
-        };
         let status = match (side, refusal) {
-            (Side::Reply, _) => StatusCode::BAD_GATEWAY,
-            (_, Refusal::Violation(_)) => {
-                StatusCode::from_u16(format.refusal_status).unwrap_or(StatusCode::CONFLICT)
-            }
-            _ => StatusCode::SERVICE_UNAVAILABLE,
+            (Side::Reply, _) => StatusCode::BAD_GATEWAY.as_u16(),
+            (_, Refusal::Violation(_)) => self.format().map_or(409, |format| format.refusal_status),
+            _ => StatusCode::SERVICE_UNAVAILABLE.as_u16(),
         };
         let message = refusal.to_string();
-        let seen = Seen {
-            status: status.as_u16(),
+        let mut response = self.error(&Seen {
+            status,
             ..Seen::of_refusal(refusal, &message)
-        };
-        let (content_type, body) = refusal::write(&format.refusal_body, &seen);
-        *response.status_mut() = status;
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.insert(CONTENT_LENGTH, body.len().into());
-        headers.insert(REFUSED, HeaderValue::from_static(side.name()));
-        *response.body_mut() = body.into_bytes();
+        });
+        (response.headers_mut()).insert(REFUSED, HeaderValue::from_static(side.name()));
         response
+    }
+
+    fn error(&self, seen: &Seen) -> Response<Vec<u8>> {
+        let mut response = Response::new(Vec::new());
+        *response.status_mut() =
+            StatusCode::from_u16(seen.status).unwrap_or(StatusCode::BAD_GATEWAY);
+        if let Some(format) = self.format() {
+            let (content_type, body) = refusal::write(&format.refusal_body, seen);
+            let headers = response.headers_mut();
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+            headers.insert(CONTENT_LENGTH, body.len().into());
+            *response.body_mut() = body.into_bytes();
+        }
+        response
+    }
+
+    fn format(&self) -> Option<&HttpFormat> {
+        match self.codecs.0.formats.get(self.bounds().next()?.wire)? {
+            Format::Http(format) => Some(format),
+            _ => None,
+        }
     }
 
     fn seen<'a>(&self, head: &'a request::Parts, captures: &'a Captures) -> Seen<'a> {

@@ -1,6 +1,7 @@
 //! Commands and replies as lines of text, as in SMTP. Replies come in the order of the commands.
 
 mod patterns;
+mod write;
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use sessc_ir::wire::{Endpoint, Format, LinePattern, LinesFormat, Mapping, Next, 
 
 use super::exchange::{self, Bound};
 use super::seen::{Captures, Seen};
-use super::{Codecs, Origin, Outcome, REFUSED, Side};
+use super::{Codecs, Origin, Outcome, Side, mark, unmarked};
 use crate::sessions::{Failure, Fault, Refusal, Sighting};
 
 /// SMTP allows a reply line 512 bytes in all.
@@ -93,12 +94,19 @@ impl LinesCodec {
     /// The wire's error line, with its ending.
     pub fn refusal(&self, refusal: &Refusal, side: Side) -> Vec<u8> {
         let message = refusal.to_string();
-        let mapping = match refusal {
-            Refusal::Violation(_) => &self.format.refusal,
-            _ => &self.format.busy,
+        let is_final = matches!(refusal, Refusal::Violation(_));
+        self.error(&Seen::of_refusal(refusal, &message), is_final, side)
+    }
+
+    /// `is_final` is false where the client should try again.
+    fn error(&self, seen: &Seen, is_final: bool, side: Side) -> Vec<u8> {
+        let mapping = if is_final {
+            &self.format.refusal
+        } else {
+            &self.format.busy
         };
-        let line = Seen::of_refusal(refusal, &message).value(mapping);
-        let line = line.ok().and_then(|line| line.to_text()).unwrap_or(message);
+        let line = seen.value(mapping).ok().and_then(|line| line.to_text());
+        let line = line.unwrap_or_else(|| seen.violation_message.into());
         let printable = |c: char| match c {
             ' '..='~' => c,
             c if c.is_control() => ' ',
@@ -154,13 +162,8 @@ impl LineCall {
     /// Judges a reply by its last line, and says what comes next if that is no command.
     pub fn reply(&self, line: &[u8]) -> (Outcome, Option<Next>) {
         let line = without_ending(line);
-        for (side, failure) in [
-            (Side::Request, Failure::Definite),
-            (Side::Reply, Failure::Indefinite),
-        ] {
-            if line.ends_with(mark(side).as_bytes()) {
-                return (Outcome::Failed(failure), None);
-            }
+        if let (_, Some(side)) = unmarked(line) {
+            return (Outcome::Failed(side.failure()), None);
         }
         let status = status(line);
         let succeeded = !(400..600).contains(&status) && !line.starts_with(b"-");
@@ -209,11 +212,6 @@ impl LineCall {
     fn bound(&self) -> Option<&Bound> {
         self.codec.codecs.bound(self.exchange?)
     }
-}
-
-/// A line has no headers, so a refusal says what it is at its end.
-fn mark(side: Side) -> String {
-    format!("({REFUSED}: {})", side.name())
 }
 
 /// The three digits that a reply starts with, or zero.

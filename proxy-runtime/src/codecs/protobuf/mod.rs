@@ -5,6 +5,7 @@
 
 mod fields;
 mod scalars;
+mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +14,8 @@ use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 use sessc_ir::wire::{ProtoField, ProtoKind, Read, Shape};
 use smallvec::{SmallVec, smallvec};
+
+pub use write::{varint, write};
 
 use super::MAX_VALUES;
 use crate::sessions::Fault;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sessc_ir::monitor::{MessageId, Monitor, OnViolation};
-use sessc_ir::session::{Mode, Session, Verdict, Violation};
+use sessc_ir::session::{Mode, Phase, Session, Verdict, Violation};
 use sessc_ir::value::Value;
 
 use super::Engine;
@@ -39,6 +39,20 @@ impl Engine {
         self.0.transact(|state| {
             let known = state.table.session(&Key::Named(session.clone()));
             known.is_none_or(|known| known.expected(&self.0.ir.monitor).contains(&message))
+        })
+    }
+
+    /// Whether a session has been forgotten, or can have no more messages.
+    pub(crate) fn is_over(&self, session: &Arc<str>) -> bool {
+        let monitor = &self.0.ir.monitor;
+        self.0.transact(|state| {
+            let (known, now) = (
+                state.table.session(&Key::Named(session.clone())),
+                state.table.now(),
+            );
+            known.is_none_or(|known| {
+                known.phase(monitor, now) == Phase::Ended && monitor.anytime.is_empty()
+            })
         })
     }
 

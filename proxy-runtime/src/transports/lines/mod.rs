@@ -3,6 +3,7 @@
 mod conversation;
 mod reader;
 mod terminator;
+mod translating;
 mod unheard;
 
 use std::cell::Cell;
@@ -27,6 +28,9 @@ pub(super) async fn serve(
     client: TcpStream,
     mut draining: Draining,
 ) {
+    if let Some(translation) = &route.translation {
+        return drop(translating::serve(route, translation, codec, origin, client).await);
+    }
     // With no upstream the client's connection just closes, which every client takes as passing.
     let Ok(server) = route.dialer.note(route.dialer.dial(Speech::Other).await) else {
         return route.counters.count(Event::UpstreamFailure);

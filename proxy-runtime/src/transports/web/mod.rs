@@ -20,7 +20,7 @@ use http::header::{CONTENT_TYPE, EXPECT};
 use super::{Closing, Lane, Route};
 use crate::codecs::Origin;
 pub(super) use downstream::serve;
-pub(super) use upstream::Pool;
+pub(super) use upstream::{Http1, Pool};
 
 /// What one HTTP/2 stream may send ahead of its receiver, and so the most that it has buffered.
 const STREAM_WINDOW: u32 = 512 << 10;

@@ -4,6 +4,8 @@ mod grpc;
 mod http;
 mod lines;
 mod protobuf;
+mod thrift;
+mod writing;
 
 use std::path::Path;
 

@@ -4,13 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue, Response, request};
+use http::{HeaderMap, Response, request};
 
 use super::Answer;
 use super::reading::{self, Length, Watch};
 use super::refusals::{self, Dialect};
-use crate::codecs::{self, ABORTED, Outcome, Side};
-use crate::sessions::{Abort, Call, Refusal, Sighting};
+use crate::codecs::{self, Outcome, Side};
+use crate::sessions::{Call, Refusal, Sighting};
 use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::upstream::Unanswered;
@@ -125,14 +125,8 @@ impl<B: Binding> Exchange<B> {
             reply = reply => reply?,
             refusal = aborted => return Err(Halt::Refused(refusal, Side::Reply)),
         };
-        if let Some(Ok(blame)) = reply.headers().get(ABORTED).map(HeaderValue::to_str) {
-            let call = self.call.take();
-            let reason = format!("the proxy of {} has found a violation", self.route.callee);
-            let abort = Abort {
-                blame: blame.into(),
-                reason,
-            };
-            call.iter().for_each(|call| call.abort(&abort));
+        if let Some(abort) = refusals::abort_in(reply.headers(), &self.route) {
+            self.call.take().iter().for_each(|call| call.abort(&abort));
         }
         Ok(reply)
     }
@@ -157,14 +151,11 @@ impl<B: Binding> Exchange<B> {
                 if refusal.is_silent() {
                     return Ok(self.dialect.empty_success());
                 }
-                let mut response = refuse(&refusal, side);
-                let blamed = refusal
-                    .aborted_by()
-                    .map(|role| self.route.engine.role_name(role));
-                if let Some(Ok(blamed)) = blamed.map(HeaderValue::from_str) {
-                    response.headers_mut().insert(ABORTED, blamed);
-                }
-                Ok(response)
+                Ok(refusals::with_abort(
+                    refuse(&refusal, side),
+                    &refusal,
+                    &self.route,
+                ))
             }
             Halt::Unanswered(why) => {
                 if let Some(call) = call {

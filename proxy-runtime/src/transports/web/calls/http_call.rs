@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Response, request, response};
 
 use super::Answer;
@@ -16,11 +15,7 @@ use crate::transports::web::{Client, upstream};
 
 impl Binding for HttpCall {
     fn length(headers: &HeaderMap) -> Length {
-        Length::Declared(
-            headers
-                .get(CONTENT_LENGTH)
-                .and_then(|value| value.to_str().ok()?.parse().ok()),
-        )
+        Length::declared(headers)
     }
 
     fn reads_request(&self) -> bool {

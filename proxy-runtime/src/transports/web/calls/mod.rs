@@ -1,5 +1,6 @@
 //! Finds what a request is bound to, and takes it past the engine to the upstream and back.
 
+mod calling;
 mod exchange;
 #[cfg(feature = "grpc")]
 mod grpc;
@@ -9,8 +10,9 @@ mod grpc_stream;
 mod http_call;
 mod reading;
 pub(super) mod refusals;
+mod translating;
 
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode, request};
 
 use super::body::{Body, Broken};
 use super::{Client, upstream};
@@ -32,6 +34,9 @@ pub(super) async fn answer(client: &Client, request: Request<Body>) -> Answer {
         ));
     }
     let origin = client.next_origin();
+    if let Some(translation) = &route.translation {
+        return Box::pin(translating::answer(client, translation, head, body, origin)).await;
+    }
     // Also over HTTP/1, where some servers take gRPC methods as gRPC-Web or plain POSTs.
     #[cfg(feature = "grpc")]
     if let Some(call) = route.codecs.grpc(&head, origin) {
@@ -46,6 +51,12 @@ pub(super) async fn answer(client: &Client, request: Request<Body>) -> Answer {
         route.counters.count(Event::BoundCall);
         return Box::pin(http_call::relay(client, call, head, body)).await;
     }
+    pass(client, head, body).await
+}
+
+/// Relays a call that has no label.
+async fn pass(client: &Client, head: request::Parts, body: Body) -> Answer {
+    let route = client.route();
     route.counters.count(Event::UnboundCall);
     let dialect = Dialect::of(&head.headers);
     let sent = Box::pin(upstream::send(client, head, body)).await;

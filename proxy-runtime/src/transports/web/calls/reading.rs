@@ -23,6 +23,11 @@ pub(super) enum Length {
 }
 
 impl Length {
+    pub fn declared(headers: &HeaderMap) -> Length {
+        let length = headers.get(http::header::CONTENT_LENGTH);
+        Length::Declared(length.and_then(|value| value.to_str().ok()?.parse().ok()))
+    }
+
     fn announced(self, start: &[u8]) -> Option<usize> {
         match self {
             Length::Declared(length) => length,

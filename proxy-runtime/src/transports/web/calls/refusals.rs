@@ -6,8 +6,9 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::Answer;
 use crate::codecs::grpc::encode_status_message;
-use crate::codecs::{REFUSED, Side};
-use crate::sessions::Refusal;
+use crate::codecs::{ABORTED, REFUSED, Side};
+use crate::sessions::{Abort, Refusal};
+use crate::translation::CallError;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::is_grpc;
 use crate::transports::web::upstream::Unanswered;
@@ -42,6 +43,16 @@ impl Dialect {
         let mut response = trailers_only(HeaderMap::new());
         *response.body_mut() = Body::whole(empty_message, Some(status(0, "")));
         response
+    }
+
+    /// For a call that is not forwarded, although it breaks no rule of the protocol.
+    pub fn turn_away(self, error: &CallError) -> Response<Body> {
+        let http_status = StatusCode::from_u16(error.http_status()).unwrap_or(StatusCode::CONFLICT);
+        let response = match self {
+            Dialect::Grpc => trailers_only(status(error.code, &error.message)),
+            Dialect::Plain => plain(http_status, &error.message),
+        };
+        marked(response, Side::Request)
     }
 
     pub fn refuse(self, refusal: &Refusal, side: Side) -> Response<Body> {
@@ -103,6 +114,29 @@ pub(super) fn unanswered(
             })
         }
     }
+}
+
+/// Names the role to blame, if the refusal ends its session.
+pub(super) fn with_abort(
+    mut response: Response<Body>,
+    refusal: &Refusal,
+    route: &Route,
+) -> Response<Body> {
+    let blamed = refusal
+        .aborted_by()
+        .map(|role| route.engine.role_name(role));
+    if let Some(Ok(blamed)) = blamed.map(HeaderValue::from_str) {
+        response.headers_mut().insert(ABORTED, blamed);
+    }
+    response
+}
+
+/// What the callee's proxy says, if it has ended the session.
+pub(super) fn abort_in(headers: &HeaderMap, route: &Route) -> Option<Abort> {
+    Some(Abort {
+        blame: headers.get(ABORTED)?.to_str().ok()?.into(),
+        reason: format!("the proxy of {} has found a violation", route.callee),
+    })
 }
 
 /// A response that is all at hand.

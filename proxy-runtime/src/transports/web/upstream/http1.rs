@@ -26,7 +26,7 @@ struct Connection {
 }
 
 impl Http1 {
-    pub(super) async fn send(
+    pub(in crate::transports::web) async fn send(
         &self,
         route: &Route,
         head: request::Parts,

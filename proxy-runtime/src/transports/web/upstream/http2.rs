@@ -44,7 +44,7 @@ struct Connection {
 }
 
 impl Pool {
-    pub(super) async fn send(
+    pub(in crate::transports::web) async fn send(
         &self,
         route: &Route,
         mut head: request::Parts,

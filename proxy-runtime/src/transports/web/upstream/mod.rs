@@ -15,7 +15,8 @@ use tokio::task::AbortHandle;
 use super::Client;
 use super::body::{Body, Broken};
 use crate::sessions::Failure;
-pub(super) use http1::{Http1, MAX_HEADERS};
+pub(crate) use http1::Http1;
+pub(super) use http1::MAX_HEADERS;
 pub(crate) use http2::Pool;
 
 /// Why a request got no reply.
@@ -50,7 +51,7 @@ pub(super) async fn send(
 ) -> Result<Response<Body>, Unanswered> {
     let route = client.route();
     if let Some(name) = &route.dialer.upstream.https {
-        address_to(&mut head, (!route.codecs.signs_host()).then_some(name));
+        address_to(&mut head, (!route.outgoing().signs_host()).then_some(name));
     }
     if head.version == Version::HTTP_2 {
         client.lane.pool.send(route, head, body).await

@@ -1,0 +1,81 @@
+//! Puts a translator between a proxy's listeners and its upstreams.
+
+use std::sync::Arc;
+
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::codecs::Codecs;
+use crate::sessions::{Engine, Sighting};
+use crate::translation::{Face, Outlet, Translator};
+use crate::transports::{Job, WireOutlet};
+
+/// The wires of a proxy's two faces.
+pub(super) struct Faces {
+    network: Arc<Ir>,
+    component: Ir,
+    max_body: usize,
+}
+
+impl Faces {
+    /// `None` if the proxy is transparent.
+    pub fn of(ir: &Arc<Ir>, max_body: usize) -> Option<Faces> {
+        let (network, component) = (Arc::clone(ir), ir.component_side()?);
+        Some(Faces {
+            network,
+            component,
+            max_body,
+        })
+    }
+
+    /// Where calls to `callee` come in. Its upstream is on the other face.
+    pub fn listening(&self, callee: RoleId) -> Face {
+        match callee == self.network.monitor.role {
+            true => Face::Network,
+            false => Face::Component,
+        }
+    }
+
+    pub fn codecs(&self, face: Face, callee: RoleId) -> Codecs {
+        Codecs::new(self.ir(face), callee, self.max_body)
+    }
+
+    /// `callees` are those of the routes, in their order.
+    pub fn translator(
+        &self,
+        engine: Engine,
+        callees: &[RoleId],
+        workers: &[UnboundedSender<Job>],
+    ) -> Translator {
+        let mut outlets: Vec<(Face, RoleId, Arc<dyn Outlet>)> = Vec::new();
+        for (route, &callee) in callees.iter().enumerate() {
+            let face = self.listening(callee).other();
+            if !self.codecs(face, callee).is_empty() {
+                outlets.push((
+                    face,
+                    callee,
+                    Arc::new(WireOutlet::new(route, workers.to_vec())),
+                ));
+            }
+        }
+        let mut wires = Vec::new();
+        for face in [Face::Network, Face::Component] {
+            let callees = self.ir(face).callees().into_iter();
+            wires.extend(callees.map(|callee| (face, self.codecs(face, callee))));
+        }
+        let fits = move |face: Face, sighting: &Sighting| {
+            let carrier = (wires.iter())
+                .find(|(own, codecs)| *own == face && codecs.carries(sighting.message));
+            carrier.map_or(Ok(()), |(_, codecs)| codecs.fits(sighting))
+        };
+        Translator::new(Arc::clone(&self.network), engine, outlets, Box::new(fits))
+    }
+
+    fn ir(&self, face: Face) -> &Ir {
+        match face {
+            Face::Network => &self.network,
+            Face::Component => &self.component,
+        }
+    }
+}

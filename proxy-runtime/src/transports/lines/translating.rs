@@ -1,0 +1,133 @@
+//! Commands to a proxy that translates, and those that it gives.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::reader::{Line, Lines};
+use crate::codecs::write::NOWHERE;
+use crate::codecs::{LineCall, LinesCodec, Origin, Outcome};
+use crate::translation::Response;
+use crate::transports::translating::{self, Translation};
+use crate::transports::{Lane, Route};
+
+pub(super) async fn serve(
+    route: &Route,
+    translation: &Translation,
+    codec: LinesCodec,
+    origin: Origin,
+    client: TcpStream,
+) -> io::Result<()> {
+    let _closing = route.closes_with_connection(origin);
+    let (reader, mut writer) = client.into_split();
+    let mut lines = Lines::new(reader, route.limits.header_size);
+    writer
+        .write_all(&codec.write_greeting().unwrap_or_default())
+        .await?;
+    while let Some(line) = whole_line(&mut lines).await? {
+        let (call, sighting) = codec.command(&line.bytes, line.cut);
+        let response = match sighting {
+            Some(sighting) => {
+                translation
+                    .cross(route, translating::parcel(sighting))
+                    .await
+            }
+            None => Response::Failed(translating::untranslatable(route)),
+        };
+        let reply = match response {
+            Response::Reply(reply) => (call.write_reply(&reply))
+                .unwrap_or_else(|cause| codec.write_error(&translating::bad_reply(&cause))),
+            Response::Acknowledged => codec.write_answer(None),
+            Response::Answer(answer) => codec.write_answer(Some(&answer)),
+            Response::Refused(refusal, side) => codec.refusal(&refusal, side),
+            Response::Failed(error) => codec.write_error(&error),
+        };
+        writer.write_all(&reply).await?;
+        // The bytes that follow would pass for commands.
+        if codec.is_last_readable(&line.bytes) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+impl Lane {
+    /// `own` is the session, if it has a connection to itself.
+    pub(in crate::transports) async fn call_lines(
+        &self,
+        call: LineCall,
+        command: &[u8],
+        own: Option<Arc<str>>,
+    ) -> Response {
+        let route = &*self.route;
+        let (mut taken, codec) = match (
+            self.sockets.take(route, own).await,
+            route.outgoing().lines(NOWHERE),
+        ) {
+            (Ok(taken), Some(codec)) => (taken, codec),
+            (Err(cause), _) => return translating::unreachable(route, &cause),
+            (_, None) => return translating::lost(route),
+        };
+        let (reader, mut writer) = tokio::io::split(&mut taken.socket);
+        let mut lines = Lines::new(reader, route.limits.header_size);
+        if let Some(greeting) = codec.greeting().filter(|_| taken.is_new) {
+            let last = last_of_reply(&codec, &mut lines).await.ok();
+            if !last
+                .is_some_and(|last| matches!(greeting.reply(&last.bytes).0, Outcome::Acknowledged))
+            {
+                return translating::unreachable(
+                    route,
+                    &io::Error::other("its greeting is no success"),
+                );
+            }
+        }
+        let called = async {
+            writer.write_all(command).await?;
+            writer.flush().await?;
+            last_of_reply(&codec, &mut lines).await
+        };
+        let Ok(last) = called.await else {
+            return translating::lost(route);
+        };
+        if last.cut {
+            let text = format!(
+                "the reply is longer than the limit of {} bytes",
+                last.bytes.len()
+            );
+            return Response::Failed(translating::bad_reply(&text));
+        }
+        let (outcome, next) = call.reply(&last.bytes);
+        if next.is_none() && lines.buffered().is_none() {
+            taken.give_back();
+        }
+        translating::response(outcome, |failure| {
+            LinesCodec::read_error(failure, &last.bytes)
+        })
+    }
+}
+
+/// The next line, or the start of one that is past the limit, whose rest is dropped.
+async fn whole_line(lines: &mut Lines<impl AsyncRead + Unpin>) -> io::Result<Option<Line>> {
+    let first = lines.next().await?;
+    let mut cut = first.as_ref().is_some_and(|line| line.cut);
+    while cut {
+        cut = lines.next().await?.is_some_and(|line| line.cut);
+    }
+    Ok(first)
+}
+
+async fn last_of_reply(
+    codec: &LinesCodec,
+    lines: &mut Lines<impl AsyncRead + Unpin>,
+) -> io::Result<Line> {
+    loop {
+        let line = whole_line(lines)
+            .await?
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        if codec.ends_reply(&line.bytes) {
+            return Ok(line);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+__all__ = ['ttypes', 'constants', 'Base', 'Store']
