@@ -1,7 +1,8 @@
 //! The `sessc` command, as a library: [`main`] with a [`Compiler`] that has more plugins is a
 //! `sessc` of your own.
 
-pub mod cargo;
+pub mod adapters;
+mod cargo;
 mod commands;
 mod console;
 mod failure;

@@ -14,6 +14,11 @@ pub fn toml_string(text: &str) -> String {
     })
 }
 
+/// For the inside of a double-quoted string or a block comment, in JSON, TOML, Python or JavaScript.
+pub fn quoted_or_commented(text: &str) -> String {
+    toml_string(text).replace("*/", "*\\u002F")
+}
+
 /// For a line of a protocol, which may be a comment.
 pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")

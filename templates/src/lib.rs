@@ -1,5 +1,6 @@
 //! The templates of generated files. They decide nothing: callers pass finished names and lists.
 
+pub mod adapter;
 mod escape;
 
 use handlebars::Handlebars;
@@ -8,12 +9,12 @@ use serde::Serialize;
 
 /// A Handlebars template, with the escaping of the language that it writes.
 #[derive(Clone, Copy)]
-pub struct Template {
-    text: &'static str,
+pub struct Template<'a> {
+    text: &'a str,
     escape: fn(&str) -> String,
 }
 
-impl Template {
+impl Template<'_> {
     /// Fails if the template names anything that `data` lacks.
     pub fn render(self, data: &impl Serialize) -> Result<String, RenderError> {
         let mut handlebars = Handlebars::new();
@@ -25,7 +26,7 @@ impl Template {
 
 macro_rules! templates {
     ($($name:ident: $file:literal, $escape:ident;)*) => {$(
-        pub const $name: crate::Template = crate::Template {
+        pub const $name: crate::Template<'static> = crate::Template {
             text: include_str!($file),
             escape: crate::escape::$escape,
         };

@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use sessc_compiler::{Compiler, generate};
+use sessc_compiler::generate::adapter::Target as Language;
+use sessc_compiler::{Checked, Compiler, generate};
 use sessc_ir::Ir;
 
 use crate::cargo::{self, Profile};
 use crate::input::{Lookup, Player};
-use crate::{Failure, console, output};
+use crate::{Failure, adapters, console, output};
 
 #[derive(Args)]
 pub struct Compile {
@@ -27,6 +28,10 @@ pub struct Compile {
     #[arg(long, value_enum, default_value_t = Target::Proxy)]
     target: Target,
 
+    /// Write a typed API from this folder of templates, for a language that sessc lacks
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["target", "build"])]
+    templates: Option<PathBuf>,
+
     /// Also build the proxies with Cargo, into DIR/bin
     #[arg(long)]
     build: bool,
@@ -45,6 +50,12 @@ enum Target {
     Proxy,
     /// A JSON file for each role, for `sessc run` and `sessc replay`
     Ir,
+    /// A Python package with a role's typed API
+    Python,
+    /// An npm package with a role's typed API
+    Typescript,
+    /// A crate with a role's typed API
+    Rust,
 }
 
 impl Compile {
@@ -54,13 +65,20 @@ impl Compile {
                 "--build goes with --target proxy".to_owned(),
             ));
         }
-        let irs = self.irs(compiler)?;
-        let files = match self.target {
-            Target::Proxy => {
+        let checked = self.lookup.accept(&self.file, compiler)?;
+        let irs = self.irs(&checked)?;
+        let adapter = |target| adapters::packages(&checked, &irs, &target);
+        let own_templates = self.templates.as_deref().map(adapters::read_target);
+        let files = match (own_templates, self.target) {
+            (Some(target), _) => adapter(target?)?,
+            (_, Target::Python) => adapter(Language::built_in("python")?)?,
+            (_, Target::Typescript) => adapter(Language::built_in("typescript")?)?,
+            (_, Target::Rust) => adapter(Language::built_in("rust")?)?,
+            (_, Target::Proxy) => {
                 irs.iter().for_each(warn_if_unwired);
                 generate::proxy_project(&irs, &cargo::runtime())?
             }
-            Target::Ir => generate::ir_files(&irs)?,
+            (_, Target::Ir) => generate::ir_files(&irs)?,
         };
 
         let (folder, bin) = (&self.output, self.output.join("bin"));
@@ -86,13 +104,12 @@ impl Compile {
         Ok(())
     }
 
-    fn irs(&self, compiler: Compiler) -> Result<Vec<Ir>, Failure> {
-        let checked = self.lookup.accept(&self.file, compiler)?;
-        let roles = self.roles.iter().map(|name| Player::role(&checked, name));
-        let components = (self.components.iter()).map(|name| Player::component(&checked, name));
+    fn irs(&self, checked: &Checked) -> Result<Vec<Ir>, Failure> {
+        let roles = self.roles.iter().map(|name| Player::role(checked, name));
+        let components = (self.components.iter()).map(|name| Player::component(checked, name));
         let mut players = roles.chain(components).collect::<Result<Vec<_>, _>>()?;
         if players.is_empty() {
-            let all = (checked.protocol()?.roles()).map(|(_, name)| Player::role(&checked, name));
+            let all = (checked.protocol()?.roles()).map(|(_, name)| Player::role(checked, name));
             players = all.collect::<Result<_, _>>()?;
         }
         players.sort_by_key(|player| player.role);
@@ -110,10 +127,7 @@ impl Compile {
                 "{fault}; compile each into a folder of its own"
             )));
         }
-        players
-            .iter()
-            .map(|player| player.lower(&checked))
-            .collect()
+        players.iter().map(|player| player.lower(checked)).collect()
     }
 }
 

@@ -93,7 +93,7 @@ fn sequences<'a>(
 }
 
 /// The paragraphs of the comments on the lines right above offset `start`.
-fn comment_above(file: &File, start: u32, sources: &SourceMap) -> Vec<String> {
+pub(crate) fn comment_above(file: &File, start: u32, sources: &SourceMap) -> Vec<String> {
     let source = sources.file(file.id);
     let earlier = &file.comments[..file
         .comments

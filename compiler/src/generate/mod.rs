@@ -1,5 +1,6 @@
 //! Turns session IRs into the files of a compilation target. Callers write them to disk.
 
+pub mod adapter;
 mod names;
 mod proxy;
 
@@ -24,7 +25,7 @@ pub enum FileKind {
     Lock,
 }
 
-/// A fault in sessc's own templates or runtime manifests. No protocol can cause one.
+/// A fault in a template, a target's table or a runtime manifest. No protocol can cause one.
 #[derive(Debug)]
 pub struct GenerateError(String);
 
