@@ -43,6 +43,8 @@ def test_a_guarantee_spares_only_the_component_that_gives_it(write):
     line = {"session": "s", "at": 0, "from": "A", "to": "B", "label": "up", "payload": {"n": 0}}
     trace = json.dumps(line)
     assert sessc("replay", file, "--component", "Typed", "-", stdin=trace).stdout == ""
+    assert "n > 0" not in sessc("project", file, "--component", "Typed").stdout
+    assert "n > 0" in sessc("project", file, "--role", "A").stdout
     for role in "AB":
         done = sessc("replay", file, "--role", role, "-", stdin=trace, expect=1)
         assert '"refinement"' in done.stdout

@@ -54,6 +54,8 @@ impl Project {
         };
         console::print(&match self.format {
             Format::Local => {
+                let trusting = player.component.map(|it| it.without_trusted_checks());
+                let protocol = trusting.as_ref().unwrap_or(protocol);
                 let mut text = views::local(protocol, role, &checked.sources);
                 if let Some((ir, component)) = own_ir.as_ref().zip(player.component) {
                     text = format!(

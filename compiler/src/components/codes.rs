@@ -50,8 +50,9 @@ The error shows a run on which that fails.";
 "A mediator reorders one sequence of messages, so where a role or a component has `many`, `par` or
 `anytime`, the component must keep the role's order. Its wire and fields may still differ.
 
-The search for a mediator looks at up to 100,000 positions for each size of buffer. A mediator has
-at most 56 buffers, one for each peer and direction, and 64 reads of one message for another.";
+The search for a mediator looks at up to 100,000 positions for each size of buffer, and takes
+orders of up to about 5,000 different messages in a row. A mediator has at most 56 buffers, one for
+each peer and direction, and 64 reads of one message for another.";
 
     BAD_ANSWER = "E0816", "a call cannot be answered this way",
 "`answer` acknowledges a call: a request that is not on a stream, and that has no labelled reply

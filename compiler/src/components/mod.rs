@@ -194,12 +194,7 @@ impl Setting<'_> {
             wires,
             ..as_role(Side::Network)
         };
-        let mut parties = Parties {
-            sides: Sides { component, network },
-            component: name,
-            roles: &graph.roles,
-            role,
-        };
+        let mut parties = Parties::new(Sides { component, network }, name, &graph.roles, role);
         let records = |written: &Name| self.record(written, name.span.file);
         let mediation =
             mediation::mediate(declaration, &mut parties, self.wiring, &records, warnings)?;

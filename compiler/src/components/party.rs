@@ -1,6 +1,6 @@
 //! One side of a mediator: the component as it is, or its role as the network expects it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sessc_ir::mediator::{Side, Sides};
 use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId, StateId};
@@ -37,6 +37,7 @@ pub(super) struct Parties<'a> {
     pub component: &'a Name,
     pub roles: &'a [Name],
     pub role: RoleId,
+    by_label: HashMap<String, Vec<Sided>>,
 }
 
 /// What the sender of a message waits for.
@@ -201,7 +202,26 @@ impl Party {
     }
 }
 
-impl Parties<'_> {
+impl<'a> Parties<'a> {
+    pub fn new(sides: Sides<Party>, component: &'a Name, roles: &'a [Name], role: RoleId) -> Self {
+        let mut by_label: HashMap<_, Vec<_>> = HashMap::new();
+        for side in Side::BOTH {
+            for (id, message) in sides[side].ids().zip(&sides[side].messages) {
+                by_label
+                    .entry(message.label.clone())
+                    .or_default()
+                    .push(Sided(side, id));
+            }
+        }
+        Parties {
+            sides,
+            component,
+            roles,
+            role,
+            by_label,
+        }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = Sided> {
         (Side::BOTH.into_iter())
             .flat_map(|side| self.sides[side].ids().map(move |id| Sided(side, id)))
@@ -221,11 +241,17 @@ impl Parties<'_> {
 
     /// The other side's message with the same sender, receiver and label.
     pub fn counterpart(&self, of: Sided) -> Option<Sided> {
-        let (wanted, side) = (self.message(of), of.0.other());
-        let is_same =
-            |it: &Message| (it.from, it.to, &it.label) == (wanted.from, wanted.to, &wanted.label);
-        let position = self.sides[side].messages.iter().position(is_same)?;
-        Some(Sided(side, MessageId(position as u32)))
+        let Message {
+            from, to, label, ..
+        } = self.message(of);
+        let mut namesakes = self.labelled(label).iter().copied();
+        namesakes.find(|it| {
+            it.0 != of.0 && (self.message(*it).from, self.message(*it).to) == (*from, *to)
+        })
+    }
+
+    fn labelled(&self, label: &str) -> &[Sided] {
+        self.by_label.get(label).map_or(&[], Vec::as_slice)
     }
 
     /// The messages that fit `selector`, among those that a side sends or those that it receives.
@@ -233,7 +259,11 @@ impl Parties<'_> {
         let fits = |it: &Sided| {
             self.is_said(*it) == is_said && selector.fits(self.message(*it), self.roles)
         };
-        self.all().filter(fits).collect()
+        self.labelled(&selector.label.text)
+            .iter()
+            .copied()
+            .filter(fits)
+            .collect()
     }
 
     pub fn peer(&self, of: Sided) -> RoleId {

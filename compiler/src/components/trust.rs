@@ -61,9 +61,11 @@ impl Component {
         })
     }
 
+    /// The protocol as this component's proxy checks it.
+    ///
     /// Assignments and resets stay, as checks of received messages may read them. So do the edges:
     /// a monitor that did not follow what is sent could not judge what comes back.
-    pub(super) fn without_trusted_checks(&self) -> Protocol {
+    pub fn without_trusted_checks(&self) -> Protocol {
         let mut protocol = self.protocol.clone();
         let graph = &self.protocol.graph;
         for edge in graph

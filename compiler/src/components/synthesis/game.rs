@@ -10,6 +10,9 @@ use std::ops::Range;
 use super::rules::{Deed, Duties, Liking, Position, Rules};
 use crate::components::party::Sided;
 
+/// On average, at the limit. It bounds the work where choices are wide.
+const EDGES_PER_POSITION: usize = 20;
+
 pub(super) struct Game {
     pub capacity: usize,
     /// The first is where a session starts.
@@ -40,7 +43,7 @@ pub(super) struct Outcome {
 }
 
 impl Game {
-    /// Gives nothing if there are more than `limit` positions.
+    /// Gives nothing if there are more than `limit` positions, or too many moves between them.
     pub fn solve(rules: &Rules<'_>, capacity: usize, limit: usize) -> Option<Game> {
         let mut game = Game::explore(rules, capacity, limit)?;
         let mut safe_moves: Vec<usize> = game.moves_at.iter().map(Range::len).collect();
@@ -69,9 +72,11 @@ impl Game {
         let mut positions = vec![Position::default()];
         let mut ids = HashMap::from([(Position::default(), 0)]);
         let (mut moves, mut moves_at, mut arrivals) = (Vec::new(), Vec::new(), vec![Vec::new()]);
+        let mut edges = 0;
         while let Some(position) = positions.get(moves_at.len()) {
             let (from, first) = (moves_at.len(), moves.len());
             for found in rules.moves(position, capacity) {
+                edges += found.outcomes.len();
                 let outcomes = found.outcomes.into_iter().map(|(read, next, met)| {
                     let to = *ids.entry(next).or_insert_with_key(|next| {
                         positions.push(next.clone());
@@ -90,7 +95,7 @@ impl Game {
                 });
             }
             moves_at.push(first..moves.len());
-            if positions.len() > limit {
+            if positions.len() > limit || edges > EDGES_PER_POSITION * limit {
                 return None;
             }
         }

@@ -6,6 +6,8 @@ mod hints;
 mod plan;
 mod rules;
 
+use sessc_ir::mediator::Side;
+
 pub(super) use self::plan::Solution;
 use self::{defeat::Defeat, game::Game, rules::Rules};
 use super::codes::{BAD_ANSWER, NO_MEDIATOR, OUT_OF_REACH};
@@ -17,6 +19,8 @@ use crate::diagnostic::Diagnostic;
 /// The sizes of buffer to try.
 const CAPACITIES: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 const MAX_POSITIONS: usize = 100_000;
+/// Of one side's messages times its states, since each state records which can still come.
+const MAX_SIZE: usize = 25_000_000;
 const MAX_BUFFERS: usize = 56;
 const MAX_NEEDS: usize = 64;
 
@@ -61,6 +65,11 @@ pub(super) fn synthesise(
         return Err(out_of_reach(
             "it does not keep its role's order, and blocks run side by side",
         ));
+    }
+    let size =
+        |side: Side| parties.sides[side].messages.len() * parties.sides[side].machine.states.len();
+    if Side::BOTH.into_iter().any(|side| size(side) > MAX_SIZE) {
+        return Err(out_of_reach("its order, or its role's, is too long"));
     }
     parties
         .all()
