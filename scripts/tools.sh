@@ -54,5 +54,8 @@ need cargo "install Rust from https://rustup.rs"
 need python3 "install Python 3.11 or later"
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "python3 is older than 3.11"
 
+# The Python runtime is imported from templates/, where a new file would set off a rebuild.
+export PYTHONPYCACHEPREFIX="$PWD/.tools/pycache"
+
 install_python_packages
 PATH="$PWD/.tools/venv/bin:$PATH"

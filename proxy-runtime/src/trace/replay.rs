@@ -277,7 +277,9 @@ impl Replay {
         let own_key = name.clone().map(Key::Named);
         let answered = call.and_then(|call| {
             let own = own_key.clone().filter(|key| self.table.is_open(key, call));
-            let key = own.or_else(|| self.births.remove(&call))?;
+            // Another session may use the same number for a request of its own.
+            let is_request = matches!(message.carriage, Carriage::Request { .. });
+            let key = own.or_else(|| (!is_request).then(|| self.births.remove(&call))?)?;
             self.table.is_open(&key, call).then_some((call, key))
         });
         if let Some((call, key)) = answered {

@@ -11,7 +11,7 @@ use sessc_ir::types::Type;
 use sessc_ir::wire::Format;
 
 use super::naming::{Scope, doc_lines, spell};
-use super::payloads::Payloads;
+use super::payloads::{Payloads, mentions};
 use super::target::{Case, Language};
 use super::{features, states};
 use crate::doc::comment_above;
@@ -42,10 +42,23 @@ pub(super) struct Model {
     pub messages: Vec<Message>,
     #[serde(flatten)]
     pub machine: Machine,
+    /// What the fields of all records and messages mention.
+    pub in_payloads: Mentions,
+    /// What the fields of sends mention.
+    pub in_sends: Mentions,
     pub has_grpc_wire: bool,
     pub features: BTreeSet<String>,
     /// The session IR, as JSON.
     pub ir: String,
+}
+
+/// The types that a file may have to import.
+#[derive(Default, Serialize)]
+pub(super) struct Mentions {
+    pub duration: bool,
+    pub timestamp: bool,
+    pub opaque: bool,
+    pub records: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -156,6 +169,10 @@ pub(super) struct Receive {
 /// With neither `send` nor `receive`, the state's branches are run, or else it finishes.
 #[derive(Serialize)]
 pub(super) struct Step {
+    /// From 1.
+    pub number: usize,
+    /// The state that it leads to.
+    pub next: String,
     pub state: State,
     pub send: Option<Send>,
     pub receive: Option<Receive>,
@@ -175,8 +192,14 @@ impl Model {
         }
         let mut payloads = Payloads::new(language, &mut types);
         let messages = payloads.messages(checked, protocol, monitor);
-        let records = payloads.records;
+        let (records, record_names) = (payloads.records, payloads.known);
         let machine = states::machine(checked, protocol, monitor, &messages, language, types);
+
+        let of_records = records.iter().flat_map(|record| &record.fields);
+        let of_messages = messages.iter().flat_map(|message| &message.fields);
+        let in_payloads = mentions(of_records.chain(of_messages), &record_names);
+        let sends = machine.states.iter().flat_map(|state| &state.sends);
+        let in_sends = mentions(sends.flat_map(|send| &send.fields), &record_names);
 
         let words = format!("{} {}", ir.protocol, names::file_stem(monitor));
         let package = spell(Case::Snake, &words, "protocol");
@@ -196,6 +219,8 @@ impl Model {
             records,
             messages,
             machine,
+            in_payloads,
+            in_sends,
             has_grpc_wire: ir.wires.iter().any(|wire| wire.format == Format::Grpc),
             features: features::used(ir),
             ir: ir.to_json()?,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sessc_ir::monitor::Monitor;
 use sessc_ir::types::{self, RecordType, Type};
 
-use super::model::{Field, Message, Record, comment};
+use super::model::{Field, Mentions, Message, Record, comment};
 use super::naming::{Scope, doc_lines};
 use super::target::Language;
 use crate::{Checked, Protocol};
@@ -13,7 +13,7 @@ use crate::{Checked, Protocol};
 pub(super) struct Payloads<'a, 'b> {
     language: &'a Language,
     types: &'b mut Scope<'a>,
-    known: HashMap<RecordType, String>,
+    pub known: HashMap<RecordType, String>,
     pub records: Vec<Record>,
 }
 
@@ -123,4 +123,25 @@ impl<'a, 'b> Payloads<'a, 'b> {
         });
         name
     }
+}
+
+pub(super) fn mentions<'a>(
+    fields: impl Iterator<Item = &'a Field>,
+    record_names: &HashMap<RecordType, String>,
+) -> Mentions {
+    let mut found = Mentions::default();
+    for field in fields {
+        let mut ty = &field.ir_type;
+        while let Type::List(item) | Type::Map(_, item) = ty {
+            ty = item;
+        }
+        match ty {
+            Type::Duration => found.duration = true,
+            Type::Timestamp => found.timestamp = true,
+            Type::Opaque(_) | Type::Dynamic => found.opaque = true,
+            Type::Record(record) => found.records.extend(record_names.get(record).cloned()),
+            _ => {}
+        }
+    }
+    found
 }

@@ -347,12 +347,14 @@ fn way_on(state: &State, option: usize) -> Option<(&str, Option<&Send>, Option<&
 }
 
 fn steps(path: &[(&State, usize)]) -> Vec<Step> {
-    let step = |&(state, option): &(&State, usize)| {
-        way_on(state, option).map(|(_, send, receive)| Step {
+    let step = |(number, &(state, option)): (usize, &(&State, usize))| {
+        way_on(state, option).map(|(next, send, receive)| Step {
+            number,
+            next: next.to_owned(),
             state: state.clone(),
             send: send.cloned(),
             receive: receive.cloned(),
         })
     };
-    path.iter().filter_map(step).collect()
+    (1..).zip(path).filter_map(step).collect()
 }

@@ -1,0 +1,1 @@
+"""What every package that sessc writes has in common."""

@@ -1,0 +1,1 @@
+"""The language of guards: a typed subset of CEL."""

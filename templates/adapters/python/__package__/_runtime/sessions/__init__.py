@@ -1,0 +1,1 @@
+"""Conversations, as the typed states see them."""

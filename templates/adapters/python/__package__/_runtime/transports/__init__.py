@@ -1,0 +1,1 @@
+"""The session wire, over gRPC and in memory."""
