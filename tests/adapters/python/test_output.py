@@ -38,11 +38,12 @@ def test_every_sample_passes_mypy_and_ruff_and_imports(tmp_path):
     for protocol in samples.ALL:
         folder = tmp_path / protocol.stem
         sessc("compile", protocol, "--target", "python", "-o", folder)
-        for package in (marker.parent for marker in folder.rglob("py.typed")):
+        for package in [marker.parent for marker in folder.rglob("py.typed")]:
             project = tomllib.loads((package.parent / "pyproject.toml").read_text())["project"]
             assert project["name"] == package.name.replace("_", "-")
             shutil.rmtree(package / "_runtime")
-            assert run("ruff", "check", "-q", cwd=package.parent).stdout == ""
+            done = run("ruff", "check", cwd=package.parent)
+            assert done.returncode == 0, done.stdout
             name = f"{protocol.stem}_{package.name}"
             for file in package.glob("*.py"):
                 text = file.read_text().replace("from ._runtime", "from _runtime")

@@ -36,7 +36,7 @@ def _is_set(value: Value) -> bool:
 
 
 def _extreme(least: bool, a: Value, b: Value) -> Value:
-    if a != a or b != b:
+    if any(isinstance(it, float) and math.isnan(it) for it in (a, b)):
         raise OverflowError
     return a if (a < b) == least else b
 

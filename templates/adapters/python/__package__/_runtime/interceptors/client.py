@@ -43,11 +43,15 @@ class _Reply(_Judged):
     def _judge(self) -> None:
         try:
             error = self._inner.exception()
-            self._end(None if error else self._inner.result())
+            if error is None or isinstance(error, grpc.RpcError):
+                self._end(None if error else self._inner.result())
+        except (Refused, grpc.FutureCancelledError) as failure:
+            error = failure
+        if error is None:
             self._outcome.set_result(self._inner.result())
-        except Exception as failure:
+        else:
             self._call.abandon()
-            self._outcome.set_exception(failure)
+            self._outcome.set_exception(error)
 
     def done(self) -> bool:
         return self._outcome.done()

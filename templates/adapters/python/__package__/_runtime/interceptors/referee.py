@@ -13,7 +13,7 @@ from ..expressions.values import SECOND, Node, tagged
 from ..monitor.machine import Machine
 from ..monitor.table import Finding, Table
 
-_log = logging.getLogger("sessc")
+_logger = logging.getLogger("sessc")
 
 
 class Referee:
@@ -72,6 +72,6 @@ class Referee:
                 if isinstance(finding, Violation):
                     self._on_violation(session, finding)
                 else:
-                    _log.info("session %r: %s", session, finding)
+                    _logger.info("session %r: %s", session, finding)
             except Exception:
-                _log.exception("on_violation failed")
+                _logger.exception("on_violation failed")

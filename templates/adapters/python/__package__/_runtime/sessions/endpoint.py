@@ -19,7 +19,7 @@ from .conversation import Conversation, Surroundings
 from .refusals import to_refusal
 from .states import End, State
 
-_log = logging.getLogger("sessc")
+_logger = logging.getLogger("sessc")
 
 First = TypeVar("First", bound=State)
 
@@ -43,7 +43,7 @@ class Network(Protocol):
 
 
 def log_violation(session: str | None, violation: Violation) -> None:
-    _log.warning("session %r: %s (%s)", session, violation, violation.source)
+    _logger.warning("session %r: %s (%s)", session, violation, violation.source)
 
 
 class Role(Generic[First]):
@@ -127,9 +127,9 @@ class BaseEndpoint(Generic[First]):
                 async with self._playing(conversation) as first:
                     await play(first)
             except SessionError as error:
-                _log.warning("session %r ended early: %s", conversation.id, error)
+                _logger.warning("session %r ended early: %s", conversation.id, error)
             except Exception:
-                _log.exception("session %r failed", conversation.id)
+                _logger.exception("session %r failed", conversation.id)
 
         async with asyncio.TaskGroup() as tasks:
             while True:
@@ -165,7 +165,7 @@ class BaseEndpoint(Generic[First]):
         try:
             self._on_violation(session, violation)
         except Exception:
-            _log.exception("on_violation failed")
+            _logger.exception("on_violation failed")
 
 
 class _Sessions:

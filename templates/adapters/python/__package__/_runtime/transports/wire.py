@@ -15,7 +15,7 @@ from ..errors import Failed
 from .frames import Frame, Joined, JoinRequest, Lease, decode, encode
 from .post import Link, Post, WrongPeer
 
-_log = logging.getLogger("sessc")
+_logger = logging.getLogger("sessc")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _BROKER_PATIENCE = 10.0
@@ -189,11 +189,11 @@ class SessionWire:
         except grpc.aio.AioRpcError as error:
             if error.code() in (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED):
                 post.turned_away(role, address, error.details() or error.code().name)
-            _log.debug("no stream to %s at %s: %s", role, address, error.details())
+            _logger.debug("no stream to %s at %s: %s", role, address, error.details())
         except WrongPeer as error:
             post.turned_away(role, address, str(error))
         except ValueError as error:
-            _log.warning("%s at %s broke the session wire: %s", role, address, error)
+            _logger.warning("%s at %s broke the session wire: %s", role, address, error)
         finally:
             call.cancel()
         return hello is not None
@@ -218,4 +218,4 @@ class SessionWire:
             try:
                 lease = await self._register(post)
             except Failed as error:
-                _log.warning("cannot renew the offer: %s", error)
+                _logger.warning("cannot renew the offer: %s", error)
