@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from harness.grpc_peers import Server, connect
+from harness.process import wait_until
 from translation.stores import COLOURS, PUT, FullError, ItemMessage, OtherError
 
 WIRES = ["grpc", "http", "lines", "thrift binary buffered", "thrift compact framed"]
@@ -152,6 +153,28 @@ def test_trace_context_credentials_and_the_deadline_cross(between):
     pair.connect(**carried, **{"grpc-timeout": "10M"})("k", ITEM)
     assert carried.items() <= pair.shelf.headers.items()
     assert 300 < pair.shelf.headers["left"] < 602
+
+
+def test_a_held_message_gets_none_of_a_later_ones_fields(own, run):
+    source = """
+      global protocol P(role C, role S) { b() from C to S; a() from C to S; }
+      wire W: grpc "store.proto" {
+        session = header["x-key"];
+        a = request Store.Put if body.id == 1;
+        b = request Store.Put if body.id == 2;
+      }
+      link C, S over W;
+      component Odd plays C { local protocol { a() to S; b() to S; } reorder a, b; answer a; }
+    """
+    server = own(Server({PUT: lambda body, _: b""}))
+    proxy = run(source, {"S": server.address}, "--component", "Odd")
+    put = own(connect(proxy.addresses["S"])).unary_unary(PUT)
+    for number, name in [(1, "first"), (2, "second")]:
+        put(ItemMessage(id=number, name=name).SerializeToString(), 60, [("x-key", "k")])
+
+    wait_until("both calls", lambda: len(server.received) == 2)
+    seen = [ItemMessage.FromString(call.body) for call in server.received]
+    assert [(item.id, item.name) for item in seen] == [(2, "second"), (1, "")]
 
 
 def test_a_deadline_ends_a_call_on_a_wire_that_has_none(between):

@@ -211,6 +211,12 @@ impl Setting<'_> {
                     .into_iter()
                     .flatten(),
             );
+            let Sides { component, network } = &parties.sides;
+            errors.extend(crate::wires::check_keys(
+                &component.messages,
+                &network.messages,
+                name,
+            ));
             errors.dedup();
             if !errors.is_empty() {
                 return Err(errors);

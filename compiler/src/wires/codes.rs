@@ -103,7 +103,9 @@ Its values can read the message's fields, `session` and `retry`.";
 "A proxy that translates must fill each `{name}` of a path or a line, and each field that the schema
 marks `required`. Map a field of the message to it, or give it a value:
 
-    book = request Provider.book write { body.order.currency = \"EUR\" };";
+    book = request Provider.book write { body.order.currency = \"EUR\" };
+
+A session has the same key on both wires. So if one has it born in a reply, the other must too.";
 
     UNWRITABLE = "E0718", "a proxy cannot write this",
 "A proxy that translates makes unary gRPC calls, HTTP requests, Thrift calls and commands of one

@@ -99,6 +99,9 @@ fn a_value_that_nothing_gives() {
         [
             http("POST \"/{shop}/buy\""),
             http("POST \"/*/buy\""),
+            http("POST \"/buy\"; ok = reply buy { session = body.id }")
+                .replace("to S; }", "to S; ok() from S to C; }")
+                .replace("{item}\"; }", "{item}\"; ok = reply buy; }"),
             translated("lines", "buy = request \"GET {item} {count}\";"),
             translated(
                 "grpc \"api.proto\"",

@@ -111,6 +111,11 @@ impl MediatorState {
         says.map(|(message, _)| *message).collect()
     }
 
+    /// Whether such a message has been taken in and has yet to go on.
+    pub fn holds(&self, from: Side, message: MessageId) -> bool {
+        (self.unread.iter().chain(&self.held)).any(|it| (it.from, it.message) == (from, message))
+    }
+
     /// Whether nothing would be lost or left undone if no more came.
     pub fn may_end(&self, mediator: &Mediator) -> bool {
         let at_rest = |plan: &Plan| {

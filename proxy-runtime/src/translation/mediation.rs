@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::conversation::{CallerId, Conversation, lock};
 use super::memory::{Done, Success};
 use super::sending::Delivery;
-use super::{CallError, Face, Inbound, Parcel, Response};
+use super::{Borrowed, CallError, Face, Inbound, Parcel, Response};
 use crate::codecs::Side;
 use crate::sessions::{Failure, Refusal, Sighting};
 
@@ -51,6 +51,8 @@ struct Turn<'a> {
     /// The call that brought the job, with what travels on from it.
     caller: Option<CallerId>,
     beside: Parcel,
+    /// The message that it brought, if the next of its kind to go on is that very one.
+    brought: Option<(Face, MessageId)>,
 }
 
 type Failed = Box<Response>;
@@ -106,6 +108,7 @@ impl Conversation {
             done: memory.done,
             caller,
             beside: Parcel::default(),
+            brought: None,
         })
     }
 
@@ -206,6 +209,8 @@ impl Turn<'_> {
             }
             return Ok(false);
         }
+        self.brought =
+            (!self.state.holds(from, request.message)).then_some((from, request.message));
         self.accept(from, request, Side::Request)?;
         talk.remember_request(from, request);
         Ok(true)
@@ -248,6 +253,9 @@ impl Turn<'_> {
                     source,
                     settles,
                 })) => {
+                    let own =
+                        (self.brought).take_if(|it| Some(*it) == source.map(|id| (to.other(), id)));
+                    self.beside.extras.insert(Borrowed(own.is_none()));
                     let settles = source.filter(|_| settles);
                     self.send(
                         Sent {

@@ -27,7 +27,7 @@ pub use crate::sessions::Abort;
 use crate::sessions::{Call, Engine, Refusal};
 use conversation::{CallerId, Conversation, lock};
 use faces::Faces;
-pub use ports::{Admitted, CallError, Fits, Outlet, Parcel, Response};
+pub use ports::{Admitted, Borrowed, CallError, Fits, Outlet, Parcel, Response};
 
 #[derive(Clone)]
 pub struct Translator(Arc<Shared>);

@@ -31,6 +31,10 @@ pub struct Parcel {
     pub extras: Extensions,
 }
 
+/// Among a parcel's extras, whether they came with another message than the parcel's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Borrowed(pub bool);
+
 /// How a call ends. On a one-way wire it is the acknowledgement or the refusal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Response {

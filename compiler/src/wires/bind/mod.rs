@@ -11,6 +11,7 @@ use sessc_ir::wire::{Binding, Exchange, Mapping, Reply, Source, Writing};
 
 pub use carriage::carriages;
 pub use precedence::ambiguity;
+pub use reverse::check_keys;
 pub(super) use reverse::make_writable;
 pub use secrets::spread_secrets;
 

@@ -17,7 +17,7 @@ use super::{Event, Route};
 use crate::codecs::write::{self, Original};
 use crate::codecs::{Codecs, Outcome, Side};
 use crate::sessions::{Failure, Sighting};
-use crate::translation::{CallError, Face, Parcel, Response, Translator};
+use crate::translation::{Borrowed, CallError, Face, Parcel, Response, Translator};
 
 /// What makes a route one that translates.
 pub(crate) struct Translation {
@@ -62,10 +62,13 @@ impl Translation {
 impl Passage {
     fn of(parcel: &Parcel, route: &Route) -> Arc<Passage> {
         let passage = parcel.extras.get::<Arc<Passage>>();
-        (passage
-            .filter(|passage| passage.callee == route.callee)
-            .cloned())
-        .unwrap_or_default()
+        match passage.filter(|passage| passage.callee == route.callee) {
+            Some(passage) if parcel.extras.get() == Some(&Borrowed(true)) => Arc::new(Passage {
+                credentials: passage.credentials.clone(),
+                ..Passage::default()
+            }),
+            passage => passage.cloned().unwrap_or_default(),
+        }
     }
 }
 

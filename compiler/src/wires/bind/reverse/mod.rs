@@ -5,7 +5,7 @@ mod needs;
 mod values;
 
 use sessc_ir::expr::Expr;
-use sessc_ir::monitor::{Message, RoleId};
+use sessc_ir::monitor::{Carriage, Message, RoleId};
 use sessc_ir::types::Type;
 use sessc_ir::wire::{
     Binding, DocumentFormat, Endpoint, Format, Input, LinePattern, Mapping, Meaning, Source, Write,
@@ -17,7 +17,7 @@ use super::{Binder, Call, Reverse};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::tree::Name;
-use crate::wires::codes::{IRREVERSIBLE, UNWRITABLE};
+use crate::wires::codes::{IRREVERSIBLE, NO_SOURCE, UNWRITABLE};
 use crate::wires::mappings::Site;
 use crate::wires::syntax::{Document, Kind, Target, Writes};
 use crate::wires::{Loaded, patterns, settings};
@@ -74,6 +74,24 @@ pub(in crate::wires) fn make_writable(
     errors.extend(adopt(requests));
     errors.dedup();
     errors
+}
+
+/// A session has one key on both wires, so both must have it from the same side.
+pub fn check_keys(own: &[Message], network: &[Message], component: &Name) -> Option<Diagnostic> {
+    let is_born = |message: &Message| match message.carriage {
+        Carriage::Request { key_in_reply, .. } => Some(key_in_reply),
+        _ => None,
+    };
+    let mut pairs = own.iter().flat_map(|a| network.iter().map(move |b| (a, b)));
+    let (Message { label, .. }, _) = pairs.find(|(a, b)| {
+        (a.from, a.to, &a.label) == (b.from, b.to, &b.label)
+            && is_born(a).zip(is_born(b)).is_some_and(|(a, b)| a != b)
+    })?;
+    let message = format!(
+        "`{label}` brings the session key on one wire, and gets it from its reply on the other"
+    );
+    let error = Diagnostic::new(NO_SOURCE, component.span, message);
+    Some(error.help("have both wires name the key in the request, or both in the reply"))
 }
 
 fn adopt(mut bindings: Vec<(&mut Binding, &Reverse)>) -> Vec<Diagnostic> {

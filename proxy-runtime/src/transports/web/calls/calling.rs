@@ -62,7 +62,9 @@ impl Lane {
                     .collect(),
                 ),
             };
-            if let Some(original) = call.original(&head.headers, held.seen()) {
+            if passage.request.is_some()
+                && let Some(original) = call.original(&head.headers, held.seen())
+            {
                 let _ = passage.reply.set(original);
             }
             let outcome = call.reply(&head, held.seen(), trailers.as_ref());
