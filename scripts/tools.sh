@@ -50,12 +50,26 @@ install_python_packages() {
   cp tests/requirements.txt "$installed"
 }
 
+# The link at the root is how tsc and eslint find the packages from the TypeScript target's folder.
+install_node_packages() {
+  local pinned=tests/adapters/typescript installed=.tools/node/installed.json
+  ln -sfn .tools/node/node_modules node_modules
+  cmp -s "$pinned/package-lock.json" "$installed" && return
+  echo "Installing Node packages into .tools/node" >&2
+  mkdir -p .tools/node
+  cp "$pinned"/package{,-lock}.json .tools/node
+  (cd .tools/node && npm ci --silent --no-audit --no-fund --ignore-scripts) || fail "npm ci failed in .tools/node"
+  cp "$pinned/package-lock.json" "$installed"
+}
+
 need cargo "install Rust from https://rustup.rs"
 need python3 "install Python 3.11 or later"
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "python3 is older than 3.11"
+need npm "install Node 20 or later"
 
 # The Python runtime is imported from templates/, where a new file would set off a rebuild.
 export PYTHONPYCACHEPREFIX="$PWD/.tools/pycache"
 
 install_python_packages
-PATH="$PWD/.tools/venv/bin:$PATH"
+install_node_packages
+PATH="$PWD/.tools/venv/bin:$PWD/.tools/node/node_modules/.bin:$PATH"

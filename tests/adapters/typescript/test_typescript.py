@@ -1,0 +1,51 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from adapters import corpus
+from adapters.typescript.node import TSC, install_customer, run
+from harness.process import Process
+from harness.sessc import ROOT, binary
+
+HERE = Path(__file__).parent
+BOOKED = "refused refinement Customer\nbooked TP1351 9007199254740993\n"
+
+
+def test_the_monitor_agrees_with_replay(workspace):
+    corpus.check(["node", workspace / "dist/programs/driver.js"])
+
+
+@pytest.mark.parametrize("suite", sorted(it.stem for it in HERE.glob("programs/*.test.ts")))
+def test_programs_behave(workspace, suite, monkeypatch):
+    monkeypatch.setenv("SESSC", str(binary("sessc")))
+    monkeypatch.setenv("CHECKOUT", str(ROOT))
+    report = run("node", "--test-reporter=tap", f"dist/programs/{suite}.js", cwd=workspace)
+    assert re.search(r"^# pass [1-9]", report, re.M), report
+
+
+def test_mistakes_fail_the_type_check(workspace):
+    source = Path(shutil.copy(HERE / "mistakes.ts", workspace))
+    options = ["--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext"]
+    report = run(TSC, *options, source.name, cwd=workspace, expect=2)
+    found = re.findall(r"^(\S+)\((\d+),\d+\): error (TS\d+)", report, re.M)
+    lines = enumerate(source.read_text().splitlines(), 1)
+    marked = [(source.name, str(n), code) for n, it in lines for code in re.findall(r"TS\d+", it)]
+    assert found == marked
+
+
+@pytest.fixture(scope="module")
+def customer(tmp_path_factory):
+    return install_customer(tmp_path_factory.mktemp("customer"))
+
+
+@pytest.fixture
+def routes(workspace, tmp_path, own):
+    """To an agent and a provider in TypeScript."""
+    peers = own(Process(["node", workspace / "dist/programs/travel-peers.js"], tmp_path))
+    return peers.wait_until("their addresses", lambda: peers.stdout)[0].split()
+
+
+def test_an_installed_customer_books_a_flight(customer, routes, tmp_path):
+    assert run(*customer, "-", *routes, cwd=tmp_path) == BOOKED
