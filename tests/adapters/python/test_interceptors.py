@@ -146,3 +146,59 @@ def test_silence_is_reported_without_another_call(programs):
     assert (silence.kind, silence.blame, silence.label) == ("timing", "Server", "item")
     with fails_with(StatusCode.INTERNAL):
         next(items)
+
+
+@pytest.mark.parametrize("role", ["Server", "Client"])
+async def test_asyncio_programs_get_the_same_verdicts(api, role):
+    package = api(samples.HERE / "feed.scr", role).__name__
+    monitor = importlib.import_module(f"{package}.interceptors").Monitor()
+
+    async def open_feed(opening, context):
+        if opening.every.seconds == 1:
+            await context.abort(StatusCode.NOT_FOUND, "no")
+        return new("Opened", id="f1")
+
+    async def push(items, _):
+        return new("Total", sum=sum([item.n async for item in items]))
+
+    async def watch(*_):
+        for n in (2, 1, 0, 5):
+            yield new("Item", n=n)
+
+    server = grpc.aio.server(
+        interceptors=[monitor.aio_server_interceptor()] if role == "Server" else []
+    )
+    channel = grpc.aio.insecure_channel(
+        f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}",
+        interceptors=monitor.aio_client_interceptors() if role == "Client" else None,
+    )
+    stubs = {}
+    for name, behaviour in {"Open": open_feed, "Push": push, "Watch": watch}.items():
+        shape, request, reply = METHODS[f"/feed.Feed/{name}"]
+        request, reply = CLASSES[request], CLASSES[reply]
+        build = getattr(grpc, f"{shape}_rpc_method_handler")
+        methods = {name: build(behaviour, request.FromString, reply.SerializeToString)}
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler("feed.Feed", methods)]
+        )
+        stub = getattr(channel, shape)
+        stubs[name] = stub(f"/feed.Feed/{name}", request.SerializeToString, reply.FromString)
+    await server.start()
+    async with channel:
+        with fails_with(StatusCode.FAILED_PRECONDITION):
+            await stubs["Open"](new("Opening"))
+        fast = {"mode": "FAST", "quotas": {"items": 1}}
+        with fails_with(StatusCode.NOT_FOUND):
+            await stubs["Open"](new("Opening", every={"seconds": 1}, **fast))
+        await stubs["Open"](new("Opening", every={"seconds": 3600}, **fast))
+        with fails_with(StatusCode.FAILED_PRECONDITION):
+            await stubs["Push"](iter([new("Item", id="f1", n=0)]))
+        pushing = stubs["Push"]()
+        await pushing.write(new("Item", id="f1", n=3))
+        await pushing.done_writing()
+        assert (await pushing).sum == 3
+        items = aiter(stubs["Watch"](new("Name", id="f1")))
+        assert [(await anext(items)).n, (await anext(items)).n] == [2, 1]
+        with fails_with(StatusCode.INTERNAL):
+            await anext(items)
+    await server.stop(None)

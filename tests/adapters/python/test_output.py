@@ -109,3 +109,15 @@ def test_compiling_again_removes_stale_files_and_keeps_the_users(tmp_path):
     sessc("compile", samples.TRAVEL, "--role", "Provider", "--target", "python", "-o", tmp_path)
     assert [it.parent.name for it in tmp_path.glob("*/states.py")] == ["travel_provider"]
     assert (tmp_path / "main.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "code"), [(r"(?ix) a", 1), (r"\<a", 1), (r"\u0041", 1), (r"\\u(?i:x)(?P<x>a)", 0)]
+)
+def test_a_pattern_that_re2_would_misread_is_refused(pattern, code, tmp_path):
+    message = f'm(s: string) from A to B where s.matches(r"{pattern}");'
+    (tmp_path / "p.scr").write_text(
+        f"use refinements; global protocol P(role A, role B) {{ {message} }}"
+    )
+    done = sessc("compile", "p.scr", "--target", "python", "-o", "out", cwd=tmp_path, expect=code)
+    assert ("patterns beyond RE2" in done.stderr) == bool(code)

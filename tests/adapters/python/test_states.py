@@ -222,3 +222,17 @@ async def test_awkward_names_keep_their_spelling_on_the_wire(api):
             await state.send_def2(fn=two.End2({}, when, datetime(2031, 5, 1)), **fields)
         await state.send_def2(fn=two.End2({"k": b"\xff"}, when, when), **fields)
         assert (await sent.receive()).message.fn == one.End2({"k": b"\xff"}, when, when)
+
+
+async def test_expiry_ends_a_wait_and_later_sends(api):
+    c, s = (api(samples.HERE / "calls.scr", role) for role in ("Client", "Server"))
+    async with endpoints(c, s) as (clock, reported, client, server), AsyncExitStack() as stack:
+        opening = await (await first(stack, client.open())).send_open(ttl=1)
+        waiting = await (await (await first(stack, server.accept())).receive()).next.send_opened()
+        adding = (await opening.receive()).next
+        await clock.advance(timedelta(seconds=12))
+        with pytest.raises(s.PeerLeft, match="expired"):
+            await waiting.receive()
+        with pytest.raises(c.Violation, match="expired"):
+            await adding.start_add(n=1)
+    assert reported == []

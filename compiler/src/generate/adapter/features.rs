@@ -26,7 +26,12 @@ pub(super) fn used(ir: &Ir) -> BTreeSet<String> {
     let present = constructs.into_iter().filter(|(_, is_used)| *is_used);
     let mut used: BTreeSet<String> = present.map(|(name, _)| name.to_owned()).collect();
     for expression in edges().flat_map(|edge| edge.expressions()) {
-        expression.walk(&mut |part| used.extend(function(part)));
+        expression.walk(&mut |part| {
+            used.extend(function(part));
+            if matches!(part, Expr::Matches(_, pattern) if is_beyond_re2(pattern.as_str())) {
+                used.insert("patterns beyond RE2".to_owned());
+            }
+        });
     }
     used
 }
@@ -42,4 +47,24 @@ fn function(expression: &Expr) -> Option<String> {
         _ => return None,
     };
     Some(name + "()")
+}
+
+/// Whether a pattern has syntax that the proxy knows, and RE2 lacks or reads another way.
+fn is_beyond_re2(pattern: &str) -> bool {
+    let mut letters = pattern.chars();
+    while let Some(letter) = letters.next() {
+        let rest = letters.as_str();
+        let is_beyond = match letter {
+            '\\' => matches!(letters.next(), Some('u' | 'U' | '<' | '>')) || rest.starts_with("b{"),
+            '(' => rest.strip_prefix('?').is_some_and(|group| {
+                let mut flags = group.chars().take_while(|flag| "imsUuxR-".contains(*flag));
+                flags.any(|flag| "uxR".contains(flag))
+            }),
+            _ => false,
+        };
+        if is_beyond {
+            return true;
+        }
+    }
+    false
 }

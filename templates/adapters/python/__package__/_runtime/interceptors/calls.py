@@ -1,8 +1,8 @@
 """One gRPC call: finds the label and the session of each message, and has it judged."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError, Future, InvalidStateError
+from collections.abc import AsyncIterator, Iterable, Iterator
+from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from ..monitor.monitor import Verdict
 from ..monitor.table import Key
 from .mappings import Metadata, Seen, Unfit, reads_body
 from .referee import Referee
+from .steps import Steps, wait, wait_async
 
 Side = Literal["request", "reply"]
 
@@ -59,7 +60,7 @@ class _Sighting:
 
 
 class Call:
-    """`request` and `reply` wait while a message is held, and raise `Refused`."""
+    """Its steps wait while a message is held, and raise `Refused`."""
 
     def __init__(
         self, referee: Referee, exchanges: list[Node], connection: str, metadata: Metadata
@@ -83,7 +84,7 @@ class Call:
             with contextlib.suppress(Unfit):
                 self._session = self._seen(metadata).key(key)
 
-    def request(self, body: Any) -> bool:
+    def request(self, body: Any) -> Steps[bool]:
         """False if the message is to be dropped in silence."""
         seen = self._seen(self._metadata, body)
         exchange, fault = self._choose(seen)
@@ -93,23 +94,34 @@ class Call:
             return True
         sighting = self._sight(exchange, exchange["request"], exchange["session"], seen, fault)
         if self._streams_requests:
-            return self._judge_alone(sighting, "request")
+            return (yield from self._judge_alone(sighting, "request"))
         arrival, verdict = sighting.arrival, self._future()
         arrival.call = self._number
         self._session = sighting.session
         with self._referee.table() as table:
             self._key = table.request(sighting.session, arrival, _setter(verdict))
-        return self._obey(verdict, arrival, "request")
+        return (yield from self._obey(verdict, arrival, "request"))
 
     def requests(self, bodies: Iterable[Any]) -> Iterator[Any]:
-        return filter(self.request, bodies)
+        return (body for body in bodies if wait(self.request(body)))
 
-    def streamed_reply(self, body: Any, metadata: Metadata) -> bool:
+    async def requests_async(self, bodies: Any) -> AsyncIterator[Any]:
+        if not hasattr(bodies, "__aiter__"):
+            bodies = _each(bodies)
+        async for body in bodies:
+            if await wait_async(self.request(body)):
+                yield body
+
+    def streamed_reply(self, body: Any, metadata: Metadata) -> Steps[bool]:
         self._end("acknowledged")
         outcome = self._match(self._seen(metadata, body))
-        return not isinstance(outcome, _Sighting) or self._judge_alone(outcome, "reply")
+        return not isinstance(outcome, _Sighting) or (
+            yield from self._judge_alone(outcome, "reply")
+        )
 
-    def reply(self, body: Any, metadata: Metadata, status: int = 0, details: str = "") -> None:
+    def reply(
+        self, body: Any, metadata: Metadata, status: int = 0, details: str = ""
+    ) -> Steps[None]:
         """The end of the call, with its one reply if it has one."""
         outcome: _Sighting | Ending | None = None
         if refused := [value for key, value in metadata if key == "sessc-refused"]:
@@ -117,13 +129,13 @@ class Call:
         elif self._is_unary or status:
             outcome = self._match(self._seen(metadata, body, status, details))
         elif body is not None:
-            self.streamed_reply(body, metadata)
+            yield from self.streamed_reply(body, metadata)
         if not isinstance(outcome, _Sighting):
             failure: Ending = "definite" if status in _DEFINITE else "indefinite"
             self._end(outcome or (failure if status else "acknowledged"))
         elif not self._is_unary:
             self._end("acknowledged")
-            self._judge_alone(outcome, "reply")
+            yield from self._judge_alone(outcome, "reply")
         else:
             arrival, verdict = outcome.arrival, self._future()
             arrival.call = self._number
@@ -131,7 +143,7 @@ class Call:
                 if self._key is None:
                     return
                 self._key = table.reply(self._key, outcome.session, arrival, _setter(verdict))
-            self._obey(verdict, arrival, "reply")
+            yield from self._obey(verdict, arrival, "reply")
             self._key = None
 
     def abandon(self) -> None:
@@ -152,16 +164,16 @@ class Call:
         self._waiting.add(verdict)
         return verdict
 
-    def _obey(self, future: "Future[Verdict]", arrival: Arrival, side: Side) -> bool:
+    def _obey(self, future: "Future[Verdict]", arrival: Arrival, side: Side) -> Steps[bool]:
         if self._is_over:
             future.cancel()
-        try:
-            verdict = future.result()
-        except CancelledError:
+        if not future.done():
+            yield future
+        self._waiting.discard(future)
+        if future.cancelled():
             self.refusal = Refused(Failed("the call was cancelled", _CANCELLED), side)
-            raise self.refusal from None
-        finally:
-            self._waiting.discard(future)
+            raise self.refusal
+        verdict = future.result()
         if not isinstance(verdict, Exception):
             return True
         message = arrival.message
@@ -177,7 +189,7 @@ class Call:
         self.refusal = Refused(verdict, side)
         raise self.refusal
 
-    def _judge_alone(self, sighting: _Sighting, side: Side) -> bool:
+    def _judge_alone(self, sighting: _Sighting, side: Side) -> Steps[bool]:
         """For a message of a stream, which answers no one request."""
         if sighting.session and not (sighting.is_keyless and self._session):
             self._is_shared |= self._session not in (None, sighting.session)
@@ -188,7 +200,7 @@ class Call:
             key = table.request(self._session, arrival, _setter(verdict))
         ending: Ending = "definite"
         try:
-            passed = self._obey(verdict, arrival, side)
+            passed = yield from self._obey(verdict, arrival, side)
             ending = "acknowledged"
         finally:
             with self._referee.table() as table:
@@ -263,3 +275,8 @@ def _setter(future: "Future[Verdict]") -> Any:
             future.set_result(verdict)
 
     return set_unless_cancelled
+
+
+async def _each(bodies: Iterable[Any]) -> AsyncIterator[Any]:
+    for body in bodies:
+        yield body

@@ -10,6 +10,7 @@ import grpc
 from .calls import Call, Refused
 from .mappings import Metadata
 from .referee import Referee
+from .steps import wait
 
 
 class _Judged:
@@ -27,7 +28,7 @@ class _Judged:
             raise self._call.refusal
         inner = self._inner
         metadata: Metadata = (*(inner.initial_metadata() or ()), *(inner.trailing_metadata() or ()))
-        self._call.reply(body, metadata, inner.code().value[0], inner.details() or "")
+        wait(self._call.reply(body, metadata, inner.code().value[0], inner.details() or ""))
 
 
 class _Reply(_Judged):
@@ -90,7 +91,8 @@ class _Replies(_Judged):
         try:
             while True:
                 body = next(self._inner)
-                if self._call.streamed_reply(body, tuple(self._inner.initial_metadata() or ())):
+                metadata = tuple(self._inner.initial_metadata() or ())
+                if wait(self._call.streamed_reply(body, metadata)):
                     return body
         except Refused:
             self.cancel()
@@ -138,7 +140,7 @@ class ClientInterceptor(
         if streams:
             request = call.requests(request)
         else:
-            call.request(request)
+            wait(call.request(request))
         try:
             return judged(call, continuation(details, request))
         except BaseException:

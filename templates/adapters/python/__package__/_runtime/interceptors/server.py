@@ -8,10 +8,26 @@ import grpc
 from .calls import Call
 from .mappings import Metadata
 from .referee import Referee
+from .steps import Steps, wait
 
 _UNKNOWN = 2
 # The reply to a request that is dropped.
-_NOTHING = object()
+NOTHING = object()
+
+
+def shape_of(handler: Any) -> str:
+    sides = (handler.request_streaming, handler.response_streaming)
+    return "_".join("stream" if streams else "unary" for streams in sides)
+
+
+def rebuilt(handler: Any, behaviour: Callable[[Any, Any], Any]) -> Any:
+    def serialize(response: Any) -> Any:
+        if response is NOTHING:
+            return b""
+        return handler.response_serializer(response) if handler.response_serializer else response
+
+    build = getattr(grpc, f"{shape_of(handler)}_rpc_method_handler")
+    return build(behaviour, handler.request_deserializer, serialize)
 
 
 class _Context:
@@ -31,12 +47,12 @@ class _Context:
     def sent_metadata(self) -> Metadata:
         return (*self._initial, *(self._context.trailing_metadata() or ()))
 
-    def end(self, call: Call, response: Any, has_raised: bool) -> None:
+    def end(self, call: Call, response: Any, has_raised: bool) -> Steps[None]:
         code, details = self._context.code(), self._context.details() or b""
         status = code.value[0] if code else 0
         status = status or (_UNKNOWN if has_raised else 0)
         body = None if status else response
-        call.reply(body, self.sent_metadata(), status, details.decode(errors="replace"))
+        return call.reply(body, self.sent_metadata(), status, details.decode(errors="replace"))
 
 
 class ServerInterceptor(grpc.ServerInterceptor):
@@ -48,8 +64,6 @@ class ServerInterceptor(grpc.ServerInterceptor):
         exchanges = self._referee.exchanges(details.method, {self._referee.machine.role})
         if handler is None or not exchanges:
             return handler
-        sides = (handler.request_streaming, handler.response_streaming)
-        shape = "_".join("stream" if streams else "unary" for streams in sides)
 
         def stream(request: Any, context: Any) -> Iterator[Any]:
             metadata = tuple(context.invocation_metadata())
@@ -57,7 +71,7 @@ class ServerInterceptor(grpc.ServerInterceptor):
             if not context.add_callback(call.abandon):
                 context.abort(grpc.StatusCode.CANCELLED, "the call has ended")
             try:
-                yield from _serve(call, handler, shape, request, _Context(context))
+                yield from _serve(call, handler, request, _Context(context))
             except Exception:
                 # The refusal of a call that the handler made is no refusal of this one.
                 if not call.refusal:
@@ -65,42 +79,31 @@ class ServerInterceptor(grpc.ServerInterceptor):
                 context.set_trailing_metadata(call.refusal.trailing_metadata())
                 context.abort(call.refusal.code(), call.refusal.details())
 
-        def serialize(response: Any) -> Any:
-            if response is _NOTHING:
-                return b""
-            return (
-                handler.response_serializer(response) if handler.response_serializer else response
-            )
-
         def unary(request: Any, context: Any) -> Any:
             (response,) = stream(request, context)
             return response
 
-        return getattr(grpc, f"{shape}_rpc_method_handler")(
-            stream if handler.response_streaming else unary,
-            handler.request_deserializer,
-            serialize,
-        )
+        return rebuilt(handler, stream if handler.response_streaming else unary)
 
 
-def _serve(call: Call, handler: Any, shape: str, request: Any, context: _Context) -> Iterator[Any]:
+def _serve(call: Call, handler: Any, request: Any, context: _Context) -> Iterator[Any]:
     """The replies that may go out."""
     if handler.request_streaming:
         request = call.requests(request)
-    elif not call.request(request):
-        yield from () if handler.response_streaming else [_NOTHING]
+    elif not wait(call.request(request)):
+        yield from () if handler.response_streaming else [NOTHING]
         return
     try:
-        response = getattr(handler, shape)(request, context)
+        response = getattr(handler, shape_of(handler))(request, context)
         for body in response if handler.response_streaming else ():
-            if call.streamed_reply(body, context.sent_metadata()):
+            if wait(call.streamed_reply(body, context.sent_metadata())):
                 yield body
     except Exception:
         if not call.refusal:
-            context.end(call, None, has_raised=True)
+            wait(context.end(call, None, has_raised=True))
         raise
     if call.refusal:
         raise call.refusal
-    context.end(call, None if handler.response_streaming else response, has_raised=False)
+    wait(context.end(call, None if handler.response_streaming else response, has_raised=False))
     if not handler.response_streaming:
         yield response

@@ -7,11 +7,11 @@ from typing import Literal, Protocol
 from ..errors import Aborted, Kind, OverLimit, Violation
 from . import deadlines
 from .checks import Broken, Limit
-from .deadlines import Deadline, Spent
+from .deadlines import Deadline
 from .failures import Ending
 from .journal import Account
 from .judging import Arrival, Candidate, Taken
-from .machine import MAX_HELD, MAX_OVERLAP, Machine, Message
+from .machine import MAX_HELD, Machine, Message
 from .matching import Patience, Rejection
 from .position import Position
 from .possibilities import TOO_MANY, Possibilities
@@ -50,7 +50,6 @@ class Monitor:
         self._possibilities = Possibilities([Account(machine, now)] if checked else [])
         self._held: list[_Pending] = []
         self._accepted = 0
-        self._spent: dict[Spent, None] = {}
         self._fatal: Violation | None = None
 
     def judge(self, arrival: Arrival, now: int, decided: Callable[[Verdict], None]) -> bool:
@@ -89,7 +88,7 @@ class Monitor:
         """Lets time pass, stopping at each moment at which something falls due."""
         while (timer := self.next_timer()) is not None and timer < now:
             self._now = max(self._now, timer + 1)
-            while (due := self._possibilities.deadline(self._spent)) and self._now > due.at:
+            while (due := self._possibilities.deadline) and self._now > due.at:
                 if self._possibilities.has_doubts():
                     # Had a call in doubt not happened, there might be more time.
                     self._possibilities.decide_doubts()
@@ -108,7 +107,7 @@ class Monitor:
     def next_timer(self) -> int | None:
         """`advance` has nothing to do until after this."""
         timers = [it.until for it in self._held if it.until is not None]
-        deadline = self._possibilities.deadline(self._spent)
+        deadline = self._possibilities.deadline
         return min([*timers, deadline.at] if deadline else timers, default=None)
 
     @property
@@ -183,10 +182,7 @@ class Monitor:
 
     def _report_silence(self, due: Deadline) -> None:
         message, fault = due.message, f"did not come in time: expected `{due.clause.text}`"
-        missed = [deadlines.next_deadline(it, self._spent) for it in self.positions]
-        self._spent.update((it.name, None) for it in missed if it)
-        if len(self._spent) > 2 * MAX_OVERLAP:
-            self._spent = dict.fromkeys(list(self._spent)[MAX_OVERLAP:])
+        self._possibilities.spend_deadline()
         if self._possibilities.pruned:
             self._find(message, OverLimit("possibilities", TOO_MANY, message.label), due)
         else:
@@ -229,7 +225,9 @@ class Monitor:
                 self._refuse(pending, OverLimit(name, description, message.label))
             case Broken(kind, source, fault):
                 violation = self._violation(message, kind, source, fault)
-                self._refuse(pending, violation, is_news=rejection.missed not in self._spent)
+                self._refuse(
+                    pending, violation, is_news=rejection.missed not in self._possibilities.spent
+                )
             case _:
                 self._refuse(pending, self.out_of_order(message))
 

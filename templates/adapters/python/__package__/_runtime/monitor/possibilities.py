@@ -8,7 +8,7 @@ from .deadlines import Deadline, Spent, next_deadline
 from .failures import DOUBTS_IN_FULL, Ending
 from .journal import Account
 from .judging import Candidate, Way
-from .machine import MAX_POSSIBILITIES, Message
+from .machine import MAX_OVERLAP, MAX_POSSIBILITIES, Message
 from .matching import Rejection
 
 # A client that polls repeats itself without end, and each repeat may be a retry or new. Only this
@@ -23,6 +23,10 @@ class Possibilities:
         self._all = accounts
         # Some were dropped at the limit, so nobody can be blamed with certainty.
         self.pruned = False
+        # The deadlines that have been reported, oldest first.
+        self.spent: dict[Spent, None] = {}
+        # The last moment that any account permits silence until.
+        self.deadline = self._find_deadline()
 
     @property
     def live(self) -> list[Account]:
@@ -108,6 +112,7 @@ class Possibilities:
                 self._all = sorted(self._all, key=lambda it: it.is_dormant)[:MAX_POSSIBILITIES]
                 self.pruned = True
             if not any(account.stale_doubts() for account in self._all):
+                self.deadline = self._find_deadline()
                 return
             self._all = [failures.forget_if_moot(it, it.stale_doubts()) for it in self._all]
             self._decide(Account.stale_doubts)
@@ -119,9 +124,15 @@ class Possibilities:
                 kept.append(account)
         self._all = kept
 
-    def deadline(self, spent: dict[Spent, None]) -> Deadline | None:
-        """The last moment that any account permits silence until."""
-        each = [next_deadline(account.position, spent) for account in self.live]
+    def spend_deadline(self) -> None:
+        missed = [next_deadline(account.position, self.spent) for account in self.live]
+        self.spent.update((deadline.name, None) for deadline in missed if deadline)
+        if len(self.spent) > 2 * MAX_OVERLAP:
+            self.spent = dict.fromkeys(list(self.spent)[MAX_OVERLAP:])
+        self.deadline = self._find_deadline()
+
+    def _find_deadline(self) -> Deadline | None:
+        each = [next_deadline(account.position, self.spent) for account in self.live]
         return None if None in each else max(filter(None, each), key=lambda it: it.at, default=None)
 
     def has_doubts(self) -> bool:
