@@ -2,6 +2,7 @@
 
 import importlib
 import queue
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -146,6 +147,39 @@ def test_silence_is_reported_without_another_call(programs):
     assert (silence.kind, silence.blame, silence.label) == ("timing", "Server", "item")
     with fails_with(StatusCode.INTERNAL):
         next(items)
+
+
+EARLY = """
+global protocol Early(role A, role B, role S) {
+  search(origin: string) from A to S;
+  select(flight: string) from B to S;
+}
+wire Rpc: grpc "travel.proto" {
+  session = header["x-session-id"];
+  search = request Agent.Search;
+  select = request Agent.Select;
+}
+link A, S over Rpc;
+link B, S over Rpc;
+"""
+
+
+def test_an_early_call_is_held_and_is_discarded_if_its_caller_gives_up(programs, tmp_path):
+    shutil.copy(samples.TRAVEL.with_suffix(".proto"), tmp_path)
+    (tmp_path / "early.scr").write_text(EARLY)
+    handlers, stubs, reported = programs(tmp_path / "early.scr", "S", "server")
+    served = []
+    handlers.Search = lambda *_: new("SearchReply")
+    handlers.Select = lambda it, _: served.append(it.flight) or new("SelectReply")
+    other = (("x-session-id", "s2"),)
+    held = stubs.Select.future(new("SelectRequest", flight="kept"), metadata=KEY)
+    with fails_with(StatusCode.DEADLINE_EXCEEDED):
+        stubs.Select(new("SelectRequest", flight="given up"), metadata=other, timeout=0.3)
+    assert not held.done()
+    stubs.Search(new("SearchRequest"), metadata=KEY)
+    held.result(PATIENCE)
+    assert served == ["kept"]
+    assert reported.empty()
 
 
 @pytest.mark.parametrize("role", ["Server", "Client"])
