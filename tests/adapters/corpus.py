@@ -42,7 +42,7 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @functools.cache
-def cases(seed: int = 0) -> list[Case]:
+def cases(seed: int) -> list[Case]:
     """A trace for each role of each sample protocol."""
     found = []
     for protocol in samples.ALL:

@@ -12,6 +12,6 @@ def test_the_monitor_agrees_with_replay():
 
 
 def test_the_corpus_has_every_kind_of_verdict():
-    sessions = [records for case in corpus.cases() for records in case.records.values()]
+    sessions = [records for case in corpus.cases(0) for records in case.records.values()]
     verdicts = Counter(it["kind"] or it["event"] for records in sessions for it in records)
     assert set(verdicts) == {"order", "refinement", "timing", "payload", "limit", "unchecked"}

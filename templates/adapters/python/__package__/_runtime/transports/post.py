@@ -83,8 +83,8 @@ class _Channel:
     kept: dict[int, Letter] = field(default_factory=dict)
     highest: int = 0
     refusals: dict[int, Refusal] = field(default_factory=dict)
-    # For each held envelope, the stream that last brought it.
-    held: dict[int, Link] = field(default_factory=dict)
+    # For each held envelope, the streams that have brought it.
+    held: dict[int, list[Link]] = field(default_factory=dict)
 
 
 class Post:
@@ -247,7 +247,8 @@ class Post:
             return
         if sequence <= channel.highest:
             if sequence in channel.held:
-                channel.held[sequence] = link
+                others = (it for it in channel.held[sequence] if it in self._links)
+                channel.held[sequence] = list(dict.fromkeys([*others, link]))
             answer(link, channel.refusals.get(sequence), sequence in channel.held)
             return
 
@@ -256,10 +257,11 @@ class Post:
                 channel.refusals[sequence] = refusal
                 if len(channel.refusals) > _WINDOW:
                     del channel.refusals[next(iter(channel.refusals))]
-            answer(channel.held.pop(sequence), refusal)
+            for stream in channel.held.pop(sequence):
+                answer(stream, refusal)
 
         channel.highest = sequence
-        channel.held[sequence] = link
+        channel.held[sequence] = [link]
         self._recipient.deliver(envelope, settle)
         if sequence in channel.held:
             answer(link, held=True)

@@ -107,8 +107,10 @@ class SessionWire:
         if self._broker_address:
             self._broker = _channel(self._broker_address, self._credentials)
             post.party.address = self._advertise or self.address or ""
+            # With no address this offers nothing, and only has the protocol compared.
+            lease = await self._register(post)
             if post.party.address:
-                self._spawn(self._renew(post, await self._register(post)))
+                self._spawn(self._renew(post, lease))
 
     async def close(self, post: Post) -> None:
         for task in self._tasks:
