@@ -174,6 +174,7 @@ def test_observe_passes_what_it_cannot_read(shop):
     s = shop("binary", "--max-message-size", 1000, "--mode", "observe")
     assert len(s.client.put("k", item(blob=bytes(50_000))).blob) == 50_000
     assert s.client.ping() == "pong"
+    s.client._oprot.trans.close()
     assert faults(s.proxy) == []
 
 

@@ -187,6 +187,15 @@ async fn linger(mut client: impl AsyncRead + Unpin, draining: &mut Draining) {
     }
 }
 
+/// Ready when a connection that is between calls should close. One that is a session is an open
+/// call as much as any.
+async fn may_hang_up(is_session: bool, mut draining: Draining) {
+    match is_session {
+        true => std::future::pending().await,
+        false => drain_begins(&mut draining).await,
+    }
+}
+
 async fn drain_begins(draining: &mut Draining) {
     let _ = draining.wait_for(|&draining| draining).await;
 }

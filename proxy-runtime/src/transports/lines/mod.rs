@@ -29,7 +29,7 @@ pub(super) async fn serve(
     mut draining: Draining,
 ) {
     if let Some(translation) = &route.translation {
-        return drop(translating::serve(route, translation, codec, origin, client).await);
+        return drop(translating::serve(route, translation, codec, origin, client, draining).await);
     }
     // With no upstream the client's connection just closes, which every client takes as passing.
     let Ok(server) = route.dialer.note(route.dialer.dial(Speech::Other).await) else {

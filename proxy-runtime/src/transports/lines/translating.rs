@@ -11,7 +11,7 @@ use crate::codecs::write::NOWHERE;
 use crate::codecs::{LineCall, LinesCodec, Origin, Outcome};
 use crate::translation::Response;
 use crate::transports::translating::{self, Translation};
-use crate::transports::{Lane, Route};
+use crate::transports::{Draining, Lane, Route, may_hang_up};
 
 pub(super) async fn serve(
     route: &Route,
@@ -19,14 +19,22 @@ pub(super) async fn serve(
     codec: LinesCodec,
     origin: Origin,
     client: TcpStream,
+    draining: Draining,
 ) -> io::Result<()> {
-    let _closing = route.closes_with_connection(origin);
+    let closing = route.closes_with_connection(origin);
+    let mut stop = std::pin::pin!(may_hang_up(closing.is_some(), draining));
     let (reader, mut writer) = client.into_split();
     let mut lines = Lines::new(reader, route.limits.header_size);
     writer
         .write_all(&codec.write_greeting().unwrap_or_default())
         .await?;
-    while let Some(line) = whole_line(&mut lines).await? {
+    loop {
+        let next = tokio::select! {
+            biased;
+            line = whole_line(&mut lines) => line?,
+            () = &mut stop => None,
+        };
+        let Some(line) = next else { break };
         let (call, sighting) = codec.command(&line.bytes, line.cut);
         let response = match sighting {
             Some(sighting) => {

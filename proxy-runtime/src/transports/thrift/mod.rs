@@ -7,7 +7,7 @@ mod translating;
 use sessc_ir::wire::ThriftFormat;
 use tokio::net::TcpStream;
 
-use super::{Draining, Route, drain_begins, linger};
+use super::{Draining, Route, linger, may_hang_up};
 use crate::codecs::Origin;
 use crate::codecs::thrift::{Garbled, Header, Message};
 use crate::sessions::Fault;
@@ -21,14 +21,7 @@ pub(super) async fn serve(
 ) {
     let (mut reader, writer) = client.into_split();
     let closing = route.closes_with_connection(origin);
-    // A connection that is a session is an open call as much as any.
-    let mut stopping = closing.is_none().then(|| draining.clone());
-    let stop = async {
-        match &mut stopping {
-            Some(draining) => drain_begins(draining).await,
-            None => std::future::pending().await,
-        }
-    };
+    let stop = may_hang_up(closing.is_some(), draining.clone());
     let client = (incoming::Incoming::new(route, format, &mut reader), writer);
     match &route.translation {
         Some(translation) => {
