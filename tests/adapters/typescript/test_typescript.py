@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from adapters import corpus
+from adapters import corpus, samples
 from adapters.typescript.node import TSC, install_customer, run
 from harness.process import Process
 from harness.sessc import ROOT, binary
@@ -21,6 +21,7 @@ def test_the_monitor_agrees_with_replay(workspace):
 def test_programs_behave(workspace, suite, monkeypatch):
     monkeypatch.setenv("SESSC", str(binary("sessc")))
     monkeypatch.setenv("CHECKOUT", str(ROOT))
+    monkeypatch.setenv("SHAPES", " ".join(protocol.stem for protocol in samples.SHAPES))
     report = run("node", "--test-reporter=tap", f"dist/programs/{suite}.js", cwd=workspace)
     assert re.search(r"^# pass [1-9]", report, re.M), report
 
