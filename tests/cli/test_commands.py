@@ -93,6 +93,11 @@ def test_project_prints_a_machine_or_a_local_protocol(write):
     assert "hi() from A; bye() to A;" in " ".join(sessc("project", file, "--role=B").stdout.split())
 
 
+def test_a_local_protocol_shows_an_expiry():
+    local = sessc("project", ROOT / "protocols/etcd/lease.scr", "--role", "Client").stdout
+    assert "granted(ttl: duration) from Etcd;  // checks expires after ttl\n" in local
+
+
 def test_a_protocol_is_picked_by_name_and_imports_by_path(write, tmp_path):
     write("lib/parts.scr", f"module parts; aux {GREETING}")
     main = write(

@@ -40,6 +40,22 @@ def test_a_users_file_is_never_replaced(source, file, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(file, "mine")]
 
 
+def test_a_field_that_a_mistake_leaves_out_is_named(tmp_path):
+    properties = {"size": {"type": "int"}, "name": {"type": "string"}}
+    operation = {
+        "parameters": [
+            {"name": "page", "in": "Query", "schema": {"type": "integer"}},
+            {"name": "tags", "in": "query", "schema": {"type": "array", "items": {"type": "str"}}},
+        ],
+        "requestBody": {"content": {"application/json": {"schema": {"properties": properties}}}},
+    }
+    (tmp_path / "api.json").write_text(api({"/a": {"post": operation}}))
+    warnings = sessc("init", "api.json", cwd=tmp_path).stderr
+    for name, key in [("page", "in"), ("tags", "type"), ("size", "type")]:
+        assert f'POST /a: "{name}" is left out: its `{key}`' in warnings
+    assert warnings.count("left out") == 3
+
+
 def test_an_openapi_document_gives_labels_fields_and_routes(tmp_path):
     warnings = sessc("init", SHOP, cwd=tmp_path).stderr
     assert "DELETE /orders/{order-id} is left out" in warnings

@@ -35,6 +35,14 @@ def test_the_card_is_in_no_record_log_trace_or_store(deploy, options):
     with fails_with(grpc.StatusCode.UNKNOWN):
         booking.book(booking.reserve())
 
+    # A labelled error that quotes the card, and one that does not.
+    for reason in [f"card {CARD} was declined", "sold out"]:
+        declined = travel.booking()
+        travel.provider.once(BOOK, failing(grpc.StatusCode.ABORTED, reason))
+        with fails_with(grpc.StatusCode.ABORTED) as caught:
+            declined.book(declined.reserve())
+        assert caught.value.details() == reason
+
     def kept():
         folders = [proxy.folder for proxy in travel.proxies.values()]
         files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
@@ -50,4 +58,6 @@ def test_the_card_is_in_no_record_log_trace_or_store(deploy, options):
     # The search would have found it: other values are there to be seen.
     seen = [name for name, content in while_running.items() if booking.id.encode() in content]
     assert any(".sessc" in name for name in seen)
-    assert token in (travel.proxy.folder / "trace.jsonl").read_text()
+    trace = (travel.proxy.folder / "trace.jsonl").read_text()
+    assert token in trace
+    assert "sold out" in trace

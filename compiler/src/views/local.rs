@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use sessc_ir::expr::Expr;
 use sessc_ir::monitor::{RoleId, StateId};
 use sessc_ir::types::Field;
 
@@ -90,6 +91,11 @@ fn statement(protocol: &Protocol, role: RoleId, edge: EdgeId) -> String {
         .map(|clause| clause.text.as_str())
         .collect();
     checks.dedup();
+    let expiry = protocol.lowering.expiry.as_ref();
+    let assignments =
+        (protocol.lowering.effects(edge, role).into_iter()).flat_map(|it| &it.assignments);
+    let lifetimes = assignments.filter(|it| expiry.is_some_and(|e| e.limit == Expr::Slot(it.slot)));
+    checks.extend(lifetimes.map(|it| it.clause.text.as_str()));
     if !checks.is_empty() {
         text += &format!("  // checks {}", checks.join("; "));
     }

@@ -285,6 +285,24 @@ fn a_field_that_reads_a_secret_s_place_is_secret() {
 }
 
 #[test]
+fn a_secret_header_is_secret_in_every_message() {
+    let source = r#"global protocol P(role C, role S) {
+      login(secret token: string) from C to S;
+      get(who: string, agent: string) from C to S;
+    }
+    wire W: http {
+      session = connection;
+      login = request POST "/login" { token = header["Authorization"] };
+      get = request GET "/" { who = header["authorization"], agent = header["user-agent"] };
+    }
+    link C, S over W;"#;
+    let messages = ir(source, schema(), "C").monitor.messages;
+    let fields = messages.iter().flat_map(|message| &message.fields);
+    let public: Vec<_> = fields.filter(|f| !f.secret).map(|f| &f.name).collect();
+    assert_eq!(public, ["agent"]);
+}
+
+#[test]
 fn a_wire_or_a_binding_with_no_link() {
     let third = grpc("reply buy;", "reply buy; log = request Api.Other;")
         .replace("role S", "role S, role L");

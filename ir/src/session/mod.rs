@@ -148,6 +148,21 @@ impl Session {
         judged.chain(self.held_calls())
     }
 
+    /// The request of an open call.
+    pub fn request_of(&self, call: CallId) -> Option<MessageId> {
+        self.possibilities.iter().find_map(|p| p.request_of(call))
+    }
+
+    /// Whether this session began with a retry of a request that `earlier` remembers.
+    pub fn retries(&self, earlier: &Session) -> bool {
+        let first = self
+            .possibilities
+            .iter()
+            .find_map(|p| p.identities().next());
+        let mut known = earlier.possibilities.iter().flat_map(|p| p.identities());
+        first.is_some_and(|first| known.any(|request| request == first))
+    }
+
     /// The oldest open call, if open calls are about to bring the session to a limit.
     pub fn call_at_limit(&self) -> Option<CallId> {
         let mut crowded = self.possibilities.iter().filter(|p| p.is_crowded());

@@ -8,6 +8,7 @@ use sessc_ir::session::{CallId, Ending, Failure, Fault, Limit, Verdict, Violatio
 use sessc_ir::value::Value;
 use tokio::sync::oneshot;
 
+use super::engine::Echoes;
 use super::{Abort, Engine, Key};
 
 /// A bound message, as a codec read it.
@@ -41,6 +42,7 @@ pub struct Call {
     pub(super) id: CallId,
     /// None once the call has ended, or if no session follows it.
     pub(super) key: Option<Key>,
+    pub(super) echoes: Echoes,
     pub(super) when_dropped: Failure,
     pub(super) abort: Option<oneshot::Receiver<Refusal>>,
 }
@@ -85,7 +87,9 @@ impl Decision {
 impl Call {
     /// Judges the reply. This is pending while the reply is held.
     pub async fn reply(mut self, sighting: Sighting) -> Result<(), Refusal> {
-        let decision = self.engine.judge_reply(self.id, &mut self.key, sighting);
+        let decision = self
+            .engine
+            .judge_reply(self.id, &mut self.key, &self.echoes, sighting);
         let result = decision.wait().await;
         self.key = None;
         result
@@ -109,6 +113,13 @@ impl Call {
     pub fn abort(&self, abort: &Abort) {
         if let Some(session) = self.key.as_ref().and_then(Key::name) {
             self.engine.abort(session.clone(), abort);
+        }
+    }
+
+    /// Lets the rest of this call's session pass unchecked.
+    pub fn give_up(&self, reason: &str) {
+        if let Some(session) = self.key.as_ref().and_then(Key::name) {
+            self.engine.give_up(session.clone(), reason);
         }
     }
 

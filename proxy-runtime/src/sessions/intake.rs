@@ -19,12 +19,9 @@ struct Profile {
 }
 
 impl Profile {
-    fn excuses(&self, payload: &[Value]) -> bool {
-        let mut needed = self.read.iter().enumerate().filter(|(_, read)| **read);
-        let is_known = |value: &Value| !matches!(value, Value::Unknown);
-        self.lenient
-            && !payload.iter().all(is_known)
-            && needed.all(|(index, _)| payload.get(index).is_some_and(is_known))
+    fn excuses(&self, is_faulty: impl Fn(usize) -> bool) -> bool {
+        let faulty = || (self.read.iter().enumerate()).filter(|(index, _)| is_faulty(*index));
+        self.lenient && faulty().next().is_some() && faulty().all(|(_, read)| !read)
     }
 }
 
@@ -45,7 +42,7 @@ fn leniency(wire: &Wire) -> impl Iterator<Item = (MessageId, bool)> {
 
 pub struct Intake {
     profiles: Vec<Profile>,
-    /// Some check reads a secret, so sessions may keep one.
+    /// Some check reads a secret, or a reply that may repeat one, so sessions may keep one.
     pub keeps_secrets: bool,
 }
 
@@ -94,9 +91,15 @@ impl Intake {
                 profile.lenient = lenient;
             }
         }
+        let has_secret = |id: &MessageId| {
+            let message = ir.monitor.message(*id);
+            message.is_some_and(|message| message.fields.iter().any(Field::holds_secret))
+        };
         let keeps_secrets = messages.iter().zip(&profiles).any(|(message, profile)| {
+            let may_echo =
+                matches!(&message.carriage, Carriage::Reply { to } if to.iter().any(has_secret));
             let mut fields = message.fields.iter().zip(&profile.read);
-            fields.any(|(field, read)| *read && field.holds_secret())
+            fields.any(|(field, read)| *read && (may_echo || field.holds_secret()))
         });
         // A mediator holds whole payloads.
         let mediates_secrets = ir.component.as_ref().is_some_and(|component| {
@@ -111,6 +114,11 @@ impl Intake {
         }
     }
 
+    /// Whether the message's wire is lenient about these fields, which could not be read.
+    pub fn excuses(&self, message: MessageId, is_faulty: impl Fn(usize) -> bool) -> bool {
+        (self.profile(message)).is_some_and(|profile| profile.excuses(is_faulty))
+    }
+
     /// Completes an arrival that has its whole payload. `digest` is asked for only if the message
     /// can be retried.
     pub fn admit(
@@ -122,7 +130,8 @@ impl Intake {
         let Some(profile) = self.profile(arrival.message) else {
             return arrival;
         };
-        (arrival.fault).take_if(|_| profile.excuses(&arrival.payload));
+        let is_unknown = |index| matches!(arrival.payload.get(index), Some(Value::Unknown));
+        (arrival.fault).take_if(|_| profile.excuses(is_unknown));
         if (profile.idempotent || retry_key.is_some()) && arrival.fault.is_none() {
             let payload = digest(&arrival.payload);
             arrival.identity = Some(Identity { payload, retry_key });

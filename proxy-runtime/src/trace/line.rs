@@ -45,6 +45,9 @@ pub struct Line<'a> {
     /// Why the payload could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<String>,
+    /// The fields that could not be read, which look like withheld ones in the payload.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faulty: Vec<String>,
     /// The line of the clause for which the proxy refused the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
@@ -67,7 +70,7 @@ pub struct Name(pub Arc<str>);
 
 /// A call's number, which may be written as any text.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a whole number or a string")]
+#[serde(untagged, expecting = "`call` must be a whole number or a string")]
 pub enum Number {
     Plain(u64),
     Text(String),

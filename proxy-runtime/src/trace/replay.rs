@@ -9,6 +9,7 @@ use std::time::Duration;
 use sessc_ir::json::{self, Origin};
 use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
 use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Failure, Fault, Phase, Session, Verdict};
+use sessc_ir::value::Value;
 use sessc_ir::{Ir, Time};
 
 use super::line::{Line, Number, Start, time};
@@ -37,6 +38,9 @@ struct Replay {
     refused: HashMap<(Option<Arc<str>>, CallId), RoleId>,
     /// The sessions of the open calls whose reply may bring a key.
     births: HashMap<CallId, Key>,
+    /// The session of the latest call with each number, for the lines that leave it out.
+    names: HashMap<CallId, Arc<str>>,
+    line_number: u64,
     /// A proxy wrote the trace, so it tells how every call ended.
     recorded: bool,
     taken: HashSet<EdgeId>,
@@ -59,6 +63,7 @@ pub fn replay(
         if read.map_err(ReplayError::Read)? == 0 {
             break;
         }
+        replay.line_number = number;
         let played = replay.play_text(&bytes);
         replay.write_records(&mut out).map_err(ReplayError::Write)?;
         played.map_err(|cause| ReplayError::Line(number, cause))?;
@@ -93,6 +98,8 @@ impl Replay {
             messages,
             refused: HashMap::new(),
             births: HashMap::new(),
+            names: HashMap::new(),
+            line_number: 0,
             recorded: false,
             taken: HashSet::new(),
             summary: Summary::default(),
@@ -138,6 +145,9 @@ impl Replay {
         if let Some(start) = &line.start {
             return self.start(start, at);
         }
+        if at < self.table.now() && !self.recorded {
+            self.summary.first_backwards.get_or_insert(self.line_number);
+        }
         self.table.advance(at);
         let name = line.session.take().map(|name| name.0);
         let call = line.call.take().map(|call| match call {
@@ -150,10 +160,11 @@ impl Replay {
         let acknowledged = line.acknowledged.then_some(Ending::Acknowledged);
         if let Some(ending) = line.failed.map(Ending::Failed).or(acknowledged) {
             let call = call.ok_or("it ends a call, and has no `call`")?;
-            self.refused.remove(&(name.clone(), call));
-            self.births.remove(&call);
-            let key = name.map_or(Key::Unborn(call), Key::Named);
-            self.table.end_call(&key, call, ending);
+            let name = name.or_else(|| self.names.get(&call).cloned());
+            let own = name.clone().map_or(Key::Unborn(call), Key::Named);
+            let was_refused = self.refused.remove(&(name, call)).is_some();
+            let key = self.take_open(Some(own.clone()), call, !was_refused);
+            self.table.end_call(&key.unwrap_or(own), call, ending);
         } else if let (Some(name), true) = (&name, line.closed) {
             self.table.close(&Key::Named(name.clone()));
         } else if let (Some(name), Some(reason)) = (&name, &line.unchecked) {
@@ -208,12 +219,15 @@ impl Replay {
             return Ok(());
         }
         self.summary.messages += 1;
+        let sought = self.messages.get(&**label).into_iter().flatten();
+        let mut sought = sought.filter_map(|id| Some((*id, ir.monitor.message(*id)?)));
+        let found = sought.find(|(_, message)| (message.from, message.to) == ends);
+        let is_request = found.is_some_and(|(_, m)| matches!(m.carriage, Carriage::Request { .. }));
+        let name = self.session_of(name, call, is_request);
         if call.is_some_and(|call| self.answers_refused(&name, call, ends.0)) {
             return Ok(());
         }
-        let sought = self.messages.get(&**label).into_iter().flatten();
-        let mut sought = sought.filter_map(|id| Some((*id, ir.monitor.message(*id)?)));
-        let passed = match sought.find(|(_, message)| (message.from, message.to) == ends) {
+        let passed = match found {
             Some((id, message)) => {
                 let arrival = self.arrival(id, message, call, &line);
                 self.judge(name.clone(), message, arrival, line.refused.is_some())
@@ -227,6 +241,35 @@ impl Replay {
             self.refused.insert((name, call), ends.0);
         }
         Ok(())
+    }
+
+    /// A reply belongs to its request's session, so a trace that is written by hand need not repeat it.
+    fn session_of(
+        &mut self,
+        name: Option<Arc<str>>,
+        call: Option<CallId>,
+        is_request: bool,
+    ) -> Option<Arc<str>> {
+        let Some(call) = call.filter(|_| !self.recorded) else {
+            return name;
+        };
+        match &name {
+            Some(name) => self.names.insert(call, name.clone()),
+            None if is_request => self.names.remove(&call),
+            None => return self.names.get(&call).cloned(),
+        };
+        name
+    }
+
+    /// The session in which `call` is open: the one named, or else the one that awaits its key.
+    /// Sessions may number their calls alike, so only a line that `can_end` a call looks further.
+    fn take_open(&mut self, named: Option<Key>, call: CallId, can_end: bool) -> Option<Key> {
+        let awaiting = self.births.get(&call).filter(|_| can_end).cloned();
+        let key = (named.into_iter().chain(awaiting)).find(|key| self.table.is_open(key, call));
+        if can_end && (key.is_none() || self.births.get(&call) == key.as_ref()) {
+            self.births.remove(&call);
+        }
+        key
     }
 
     fn answers_refused(&mut self, name: &Option<Arc<str>>, call: CallId, sender: RoleId) -> bool {
@@ -244,16 +287,27 @@ impl Replay {
     ) -> Arrival {
         let absent = serde_json::Value::Object(serde_json::Map::new());
         let payload = line.payload.as_ref().unwrap_or(&absent);
-        let (payload, wrong) = match json::read_fields(payload, &message.fields, Origin::Trace) {
-            Ok(values) => (values, None),
-            Err(error) => (Vec::new(), Some(error.to_string())),
-        };
+        let read = |fields| json::read_fields(payload, fields, Origin::Trace);
+        let each: Vec<_> = message.fields.chunks(1).map(read).collect();
+        let wrong = each.iter().find_map(|it| it.clone().err());
+        let wrong = wrong.or_else(|| read(&[]).err()).map(|e| e.to_string());
         let invalid = line.invalid.clone().or(wrong).map(Fault::Invalid);
+        let fault = line.unreadable.clone().map(Fault::Unreadable).or(invalid);
+        let is_faulty = |index: usize| {
+            let field = message.fields.get(index);
+            each.get(index).is_some_and(Result::is_err)
+                || field.is_some_and(|field| line.faulty.contains(&field.name))
+        };
+        let fault = fault.filter(|_| !self.intake.excuses(id, is_faulty));
+        let value = |it: Result<Vec<_>, _>| it.ok().and_then(|mut one| one.pop());
+        let payload = (each.into_iter().map(value))
+            .map(|value| value.unwrap_or(Value::Unknown))
+            .collect();
         let arrival = Arrival {
             message: id,
             payload,
             call,
-            fault: line.unreadable.clone().map(Fault::Unreadable).or(invalid),
+            fault,
             ..Arrival::default()
         };
         let digester = &self.digester;
@@ -275,15 +329,9 @@ impl Replay {
     ) -> bool {
         let call = arrival.call;
         let own_key = name.clone().map(Key::Named);
-        let answered = call.and_then(|call| {
-            let own = own_key.clone().filter(|key| self.table.is_open(key, call));
-            // Another session may use the same number for a request of its own.
-            let is_request = matches!(message.carriage, Carriage::Request { .. });
-            let key = own.or_else(|| (!is_request).then(|| self.births.remove(&call))?)?;
-            self.table.is_open(&key, call).then_some((call, key))
-        });
-        if let Some((call, key)) = answered {
-            self.births.remove(&call);
+        let can_answer = !matches!(message.carriage, Carriage::Request { .. });
+        let answered = call.and_then(|call| self.take_open(own_key.clone(), call, can_answer));
+        if let (Some(call), Some(key)) = (call, answered) {
             if refused && self.table.would_pass(&key, arrival.clone()) {
                 (self.table).end_call(&key, call, Ending::Failed(Failure::Indefinite));
                 return true;

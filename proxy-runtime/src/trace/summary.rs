@@ -27,6 +27,8 @@ pub struct Summary {
     pub later_by_clause: BTreeMap<Clause, u64>,
     /// The first clause that each session broke.
     first_broken: HashMap<Arc<str>, Clause>,
+    /// The first line whose `at` is before that of an earlier one.
+    pub first_backwards: Option<u64>,
     /// The line and the label of each message of the role that never passed.
     pub never_taken: Vec<(String, String)>,
 }
@@ -100,6 +102,12 @@ impl fmt::Display for Summary {
         ];
         for (count, name) in others.into_iter().filter(|(count, _)| *count > 0) {
             write!(f, ", {count} {name}")?;
+        }
+        if let Some(line) = self.first_backwards {
+            write!(
+                f,
+                "\nwarning: `at` goes back at line {line}, and time cannot: sort the trace"
+            )?;
         }
         for (heading, counts) in [
             ("violations by clause", &self.by_clause),

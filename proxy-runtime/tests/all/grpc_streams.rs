@@ -255,3 +255,21 @@ async fn a_stream_outlives_the_sessions_on_it() {
         .unwrap();
     assert_eq!(take(&mut replies, 1).await, keyed(2, "a"));
 }
+
+#[tokio::test]
+async fn a_client_may_start_again_after_a_stream_that_is_too_long_to_undo() {
+    let (client, proxy, mut server) = scene(FILL, "").await;
+    let all = Vec::from_iter((1..=40).map(|n| keyed(n, "a")));
+    let all = Bytes::from(all.concat());
+    let refuse = async {
+        let mut seen = server.next().await;
+        drain(&mut seen.body).await.unwrap();
+        let mut send = seen.begin(&[]);
+        send.send_trailers(headers(&[("grpc-status", "7")]))
+            .unwrap();
+    };
+    tokio::join!(client.call("Fill", "", all.clone()), refuse);
+    server.echo();
+    assert_eq!(client.call("Fill", "", all).await.verdict(), OK);
+    assert_eq!(proxy.records(), ["unchecked"]);
+}

@@ -4,7 +4,7 @@ mod documents;
 mod routes;
 mod schemas;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use serde_json::Value as Json;
@@ -64,7 +64,10 @@ pub fn read(path: &Path, loader: &dyn SourceLoader) -> Result<Api, String> {
             let mut routes = described.routes();
             routes.retain(|route| bound.insert((method, route.shape.clone())));
             match routes.is_empty() {
-                false => api.operations.push(described.operation(&routes)),
+                false => {
+                    api.operations.push(described.operation(&routes));
+                    api.notes.extend(described.mistakes());
+                }
                 true => api.notes.push(format!(
                     "{} {path} is left out: an earlier operation has the same route.",
                     method.to_uppercase()
@@ -99,9 +102,7 @@ impl<'a> Described<'a> {
                 .any(|it| STREAMING_SWITCHES.contains(&&**it))
         };
         let reads_reply = self.method != "head" && !request.iter().any(is_switch);
-        let successes =
-            members(&self.own["responses"]).filter(|(status, _)| status.starts_with('2'));
-        let successes = successes.map(|(_, reply)| reply).filter(|_| reads_reply);
+        let successes = self.successes().filter(|_| reads_reply);
         let verb = self.method.to_uppercase();
         let target = |route: &Route| format!("{verb} {}", names::quoted(&route.template));
         Operation {
@@ -112,6 +113,36 @@ impl<'a> Described<'a> {
             request,
             streams: false,
         }
+    }
+
+    /// A note for each field that is left out because of a mistake in the document.
+    fn mistakes(&self) -> Vec<String> {
+        let mistyped = "its `type` is none of JSON Schema's";
+        let mut found = BTreeSet::new();
+        for parameter in items(&self.own["parameters"]).chain(items(&self.shared["parameters"])) {
+            let parameter = self.documents.resolve(parameter);
+            let cause = match parameter["in"].as_str() {
+                Some("path" | "header" | "cookie") => None,
+                Some("query") => (Schema::of(self.documents, [&parameter["schema"]]).is_mistyped())
+                    .then_some(mistyped),
+                _ => Some("its `in` is not path, query, header or cookie"),
+            };
+            found.extend(parameter["name"].as_str().map(String::from).zip(cause));
+        }
+        let request = self.body_schema([&self.own["requestBody"]]);
+        let reply = self.body_schema(self.successes());
+        for (schema, absent) in [(request, "readOnly"), (reply, "writeOnly")] {
+            let names = schema.mistyped_fields(absent).into_iter();
+            found.extend(names.map(|name| (name, mistyped)));
+        }
+        let (verb, path) = (self.method.to_uppercase(), self.path);
+        let note = |(name, cause)| format!("{verb} {path}: {name:?} is left out: {cause}.");
+        found.into_iter().map(note).collect()
+    }
+
+    fn successes(&self) -> impl Iterator<Item = &'a Json> {
+        let replies = members(&self.own["responses"]);
+        replies.filter_map(|(status, reply)| status.starts_with('2').then_some(reply))
     }
 
     fn name(&self) -> String {
@@ -158,16 +189,20 @@ impl<'a> Described<'a> {
         of_path.chain(of_query).collect()
     }
 
-    /// No fields if the body may be anything but a document, so that uploads and streams flow.
     fn body(&self, bodies: impl IntoIterator<Item = &'a Json>, absent: &str) -> Vec<Field> {
+        self.body_schema(bodies).body_fields(absent)
+    }
+
+    /// Empty if the body may be anything but a document, so that uploads and streams flow.
+    fn body_schema(&self, bodies: impl IntoIterator<Item = &'a Json>) -> Schema<'a> {
         let contents = bodies
             .into_iter()
             .map(|body| &self.documents.resolve(body)["content"]);
         let media: Vec<_> = contents.flat_map(members).collect();
         if !media.iter().all(|(name, _)| is_whole_document(name)) {
-            return Vec::new();
+            return Schema::of(self.documents, []);
         }
-        Schema::of(self.documents, media.iter().map(|(_, it)| &it["schema"])).body_fields(absent)
+        Schema::of(self.documents, media.iter().map(|(_, it)| &it["schema"]))
     }
 }
 

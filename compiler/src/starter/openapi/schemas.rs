@@ -8,6 +8,10 @@ use super::documents::Documents;
 use super::{items, members};
 use crate::starter::{Field, MAX_FIELDS, Place};
 
+const TYPES: [&str; 7] = [
+    "string", "integer", "number", "boolean", "array", "object", "null",
+];
+
 /// Every schema that a value may have to fit, through `$ref`, `allOf`, `oneOf` and `anyOf`.
 pub struct Schema<'a> {
     documents: &'a Documents,
@@ -55,6 +59,24 @@ impl<'a> Schema<'a> {
             }
         }
         fields
+    }
+
+    /// Whether it, or its items, have a `type` that JSON Schema lacks.
+    pub fn is_mistyped(&self) -> bool {
+        let item = Schema::of(self.documents, self.all("items"));
+        (self.types().chain(item.types())).any(|name| !TYPES.contains(&name))
+    }
+
+    /// The properties that [`Self::body_fields`] leaves out for that reason.
+    pub fn mistyped_fields(&self, absent: &str) -> Vec<String> {
+        let mut found = Vec::new();
+        for (outer, object) in self.properties(absent) {
+            found.extend(object.is_mistyped().then(|| outer.to_owned()));
+            let inner = object.properties(absent).into_iter();
+            let inner = inner.filter(|(_, schema)| schema.is_mistyped());
+            found.extend(inner.map(|(name, _)| format!("{outer}.{name}")));
+        }
+        found
     }
 
     /// None unless it is one kind of scalar, or a list of one.

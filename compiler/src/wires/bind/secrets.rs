@@ -40,12 +40,7 @@ pub fn check(calls: &[Call], messages: &[Message]) -> Vec<Diagnostic> {
             );
         }
     }
-    // A header means the same on every call, but each call has a body of its own.
-    let in_heads: Vec<Secret> = (keyed
-        .iter()
-        .flat_map(|(_, binding, _)| secrets(binding, messages)))
-    .filter(|secret| secret.place.starts_with("header") || secret.place.starts_with("query"))
-    .collect();
+    let in_heads = in_heads(keyed.iter().map(|(_, binding, _)| *binding), messages);
     let leak = |(keys, binding, span): &(Vec<&Mapping>, &Binding, Span)| {
         let own = secrets(binding, messages);
         let read = || keys.iter().flat_map(|key| &key.inputs);
@@ -69,16 +64,28 @@ pub fn spread_secrets(calls: &[&Call], messages: Vec<Message>) -> Vec<Message> {
         let replies = call.answers.iter().filter_map(|a| a.reply.binding());
         call.exchange.request.iter().chain(replies)
     });
+    let in_heads = in_heads(bindings.clone(), &messages);
     for binding in bindings {
         let secrets = secrets(binding, &messages);
         let fields = &mut spread[binding.message.index()].fields;
         for (field, mapping) in fields.iter_mut().zip(&binding.payload) {
-            let mut others = secrets.iter().filter(|secret| secret.field != field.name);
+            let others = secrets.iter().filter(|secret| secret.field != field.name);
+            let mut others = others.chain(&in_heads);
             field.secret |=
                 others.any(|s| mapping.inputs.iter().any(|i| overlap(&i.name, &s.place)));
         }
     }
     spread
+}
+
+/// A header or a query parameter means the same on every call, but each has a body of its own.
+fn in_heads<'a, 'b>(
+    bindings: impl Iterator<Item = &'b Binding>,
+    messages: &'a [Message],
+) -> Vec<Secret<'a>> {
+    (bindings.flat_map(|binding| secrets(binding, messages)))
+        .filter(|secret| secret.place.starts_with("header") || secret.place.starts_with("query"))
+        .collect()
 }
 
 fn secrets<'a>(binding: &Binding, messages: &'a [Message]) -> Vec<Secret<'a>> {

@@ -134,6 +134,12 @@ impl Possibility {
         self.attempts.iter().filter_map(|attempt| attempt.call)
     }
 
+    /// The requests that a retry could repeat.
+    pub fn identities(&self) -> impl Iterator<Item = (MessageId, Identity)> {
+        let recent = (self.journal.iter()).filter_map(|e| Some((e.message, e.identity?)));
+        recent.chain(self.remembered.iter().map(|r| (r.message, r.identity)))
+    }
+
     pub fn is_dormant(&self) -> bool {
         (self.attempts.iter()).any(|a| matches!(a.standing, Standing::Refuting { .. }))
     }

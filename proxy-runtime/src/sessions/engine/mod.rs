@@ -2,6 +2,8 @@
 
 mod aborts;
 mod clock;
+mod echoes;
+mod preparing;
 mod translating;
 mod upkeep;
 
@@ -9,9 +11,8 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use sessc_ir::json::{self, Secrets};
 use sessc_ir::monitor::MessageId;
-use sessc_ir::session::{Arrival, CallId, Ending, Failure, Fault, Mode, Verdict};
+use sessc_ir::session::{Arrival, CallId, Ending, Failure, Mode, Verdict};
 use sessc_ir::{Ir, Time};
 use tokio::sync::oneshot;
 
@@ -26,6 +27,8 @@ use crate::trace::{Line, Recorder, Start};
 pub use aborts::Abort;
 use aborts::Aborts;
 use clock::Clock;
+pub(super) use echoes::Echoes;
+use preparing::Prepared;
 
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
@@ -55,14 +58,6 @@ struct State {
     sleeps_until: Time,
     store_failing: bool,
     stopped: bool,
-}
-
-/// A message on its way to the table, with what its trace line and its record may show.
-struct Prepared {
-    /// For the trace, even if a lenient wire excuses it: an edited protocol may not.
-    fault: Option<Fault>,
-    arrival: Arrival,
-    shown: Option<serde_json::Value>,
 }
 
 impl Engine {
@@ -159,7 +154,7 @@ impl Engine {
         let Some(name) = sighting.session.take() else {
             return false;
         };
-        let mut arrival = self.prepare(sighting).arrival;
+        let mut arrival = self.prepare(sighting, &Echoes::default()).arrival;
         arrival.mode = Mode::Enforce;
         (self.0).transact(|state| state.table.would_pass(&Key::Named(name), arrival))
     }
@@ -196,31 +191,10 @@ impl Engine {
         self.0.records.flush();
     }
 
-    fn prepare(&self, sighting: Sighting) -> Prepared {
-        let Shared { ir, digester, .. } = &*self.0;
-        let fields = ir.monitor.message(sighting.message).map(|m| &m.fields);
-        let shown = fields.filter(|_| self.0.traces || self.0.record_values);
-        let shown = shown.map(|f| json::write_fields(&sighting.payload, f, Secrets::Withhold));
-        let fault = sighting.fault.clone();
-        let arrival = Arrival {
-            message: sighting.message,
-            payload: sighting.payload,
-            fault: sighting.fault,
-            mode: self.mode(sighting.message),
-            ..Arrival::default()
-        };
-        let retry_key = sighting.retry_key.map(|key| digester.of_bytes(&key));
-        let arrival = (self.0.intake).admit(arrival, retry_key, |v| digester.of_values(v));
-        Prepared {
-            arrival,
-            shown,
-            fault,
-        }
-    }
-
     fn judge_request(&self, mut sighting: Sighting) -> (Call, Decision) {
         let name = sighting.session.take();
-        let prepared = self.prepare(sighting);
+        let echoes = self.echoes_of(&sighting);
+        let prepared = self.prepare(sighting, &Echoes::default());
         self.0.transact(|state| {
             state.last_call += 1;
             let id = CallId(state.last_call);
@@ -238,6 +212,7 @@ impl Engine {
                 engine: self.clone(),
                 id,
                 key,
+                echoes,
                 when_dropped: Failure::Definite,
             };
             (call, decision)
@@ -248,10 +223,11 @@ impl Engine {
         &self,
         id: CallId,
         key: &mut Option<Key>,
+        echoes: &Echoes,
         mut sighting: Sighting,
     ) -> Decision {
         let born = sighting.session.take();
-        let prepared = self.prepare(sighting);
+        let prepared = self.prepare(sighting, echoes);
         self.0.transact(|state| {
             state.aborts.unwatch(id);
             let Some(old) = key.take() else {
@@ -276,6 +252,7 @@ impl Engine {
             mut arrival,
             shown,
             fault,
+            faulty,
         }: Prepared,
         step: impl FnOnce(&mut Table, Arrival) -> io::Result<Verdict>,
     ) -> Decision {
@@ -283,7 +260,10 @@ impl Engine {
         let now = state.table.now();
         let monitor = &self.0.ir.monitor;
         let label = monitor.label(arrival.message);
-        let line = (self.0.traces).then(|| Line::message(monitor, name, now, &arrival, fault));
+        let line = (self.0.traces).then(|| Line {
+            faulty,
+            ..Line::message(monitor, name, now, &arrival, fault)
+        });
         let earlier_records = state.table.effects.records.len();
         let verdict = match step(&mut state.table, arrival) {
             Ok(verdict) => verdict,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sessc_ir::monitor::{Carriage, MessageId, Opens};
 use sessc_ir::session::{
-    Arrival, Ending, Event, Failure, Fault, Limit, Mode, Phase, Session, Verdict,
+    Arrival, CallId, Ending, Event, Failure, Fault, Limit, Mode, Phase, Session, Verdict,
 };
 
 use super::{Key, Table};
@@ -92,15 +92,9 @@ impl Table {
         let Some(&slot) = self.by_key.get(&key).filter(|_| open) else {
             return Ok((key, Verdict::Unchecked));
         };
-        let born = born.filter(|name| name.len() <= MAX_KEY_BYTES);
-        if let Some(name) = born.filter(|name| key.name() != Some(name)) {
-            // A key that is known already was born by an earlier attempt, whose session stands.
-            if !self.by_key.contains_key(&Key::Named(name.clone())) && !self.evicted.contains(&name)
-            {
-                let key = Key::Named(name);
-                self.rename(slot, key.clone());
-                return Ok((key, self.deliver(slot, arrival)?));
-            }
+        let born = born.filter(|name| name.len() <= MAX_KEY_BYTES && key.name() != Some(name));
+        if let Some(name) = born.filter(|name| self.is_free(name, &key, arrival.call)) {
+            return self.give_birth(slot, key, Key::Named(name), arrival);
         }
         if key.name().is_some() {
             return Ok((key, self.deliver(slot, arrival)?));
@@ -113,6 +107,54 @@ impl Table {
             Verdict::Held => Ok((key, Verdict::Unchecked)),
             verdict => Ok((key, verdict)),
         }
+    }
+
+    fn give_birth(
+        &mut self,
+        slot: usize,
+        own: Key,
+        born: Key,
+        arrival: Arrival,
+    ) -> io::Result<(Key, Verdict)> {
+        if let Some(&former) = self.by_key.get(&born) {
+            self.remove(former);
+        }
+        self.rename(slot, born.clone());
+        let verdict = self.deliver(slot, arrival);
+        let is_aborted = self.session(&born).and_then(Session::aborted).is_some();
+        if is_aborted
+            || !matches!(
+                verdict,
+                Ok(Verdict::Refused(_) | Verdict::OverLimit(_)) | Err(_)
+            )
+        {
+            return Ok((born, verdict?));
+        }
+        // The caller never learns the key, so the reply to its next attempt may bring it again.
+        match own {
+            Key::Named(_) => self.rename(slot, own.clone()),
+            Key::Unborn(_) => drop(self.remove(slot)),
+        }
+        Ok((own, verdict?))
+    }
+
+    /// Whether the session of `call` can take the name that its reply gives. A server may hand out
+    /// the name of an ended session again, but the reply to a retry only repeats it.
+    fn is_free(&self, name: &Arc<str>, own: &Key, call: Option<CallId>) -> bool {
+        let Some(own) = self.session(own) else {
+            return false;
+        };
+        let request = call.and_then(|call| own.request_of(call));
+        let reopens = request.is_some_and(|it| self.opening(it).0 == Opens::NewOrEndedKey);
+        let key = Key::Named(name.clone());
+        let (Some(&slot), Some(former)) = (self.by_key.get(&key), self.session(&key)) else {
+            return reopens || !self.evicted.contains(name);
+        };
+        let is_over = match reopens {
+            true => !self.joins(slot, Opens::NewOrEndedKey),
+            false => self.phase(slot) == Some(Phase::Ended) && former.aborted().is_none(),
+        };
+        is_over && !own.retries(former)
     }
 
     /// Under `observe`, a session whose step cannot be stored is no longer followed.

@@ -271,6 +271,15 @@ fn what_servers_would_read_differently_is_a_fault() {
 }
 
 #[test]
+fn half_of_a_surrogate_pair_is_no_fault() {
+    let body = r#"{"type": "paid", "order": "o", "cut": "\ud83d", "note": "\udc00\ud83d\ud83d\ude00\\ud83d"}"#;
+    assert_eq!(
+        send(&Server::new(SHOP, ""), "POST /hook", &[], body),
+        json!(["hook", "o", {"note": "\u{fffd}\u{fffd}\u{1f600}\\ud83d"}])
+    );
+}
+
+#[test]
 fn a_body_past_a_limit_or_ill_formed_is_unreadable() {
     let server = Server::new(SHOP, "");
     let deep = "the body is nested deeper than the limit of 128";

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use serde_json::{Value as Json, json};
 use sessc_ir::Ir;
 use sessc_ir::json::{Origin, read_fields};
+use sessc_ir::value::Value;
 use sessc_proxy_runtime::records::Records;
 use sessc_proxy_runtime::sessions::{
-    Call, Engine, Mode, OpenError, Refusal, Settings, Sighting, StateLocation,
+    Call, Engine, Fault, Mode, OpenError, Refusal, Settings, Sighting, StateLocation,
 };
 
-use super::play::{NONE, id_of, protocol};
-use super::replay::{brief, run};
+use super::play::{NONE, compile, id_of, protocol};
+use super::replay::{LENIENT, brief, run};
 
 struct Proxy {
     ir: Arc<Ir>,
@@ -273,4 +274,33 @@ fn adopted_sessions_are_unchecked_live_and_in_replay() {
         run(&ir, &fs::read_to_string(trace).unwrap()).0,
         ["s unchecked"]
     );
+}
+
+#[tokio::test]
+async fn replay_tells_a_withheld_secret_from_an_unreadable_field_on_a_lenient_wire() {
+    let (ir, trace) = (
+        compile(LENIENT, "A"),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    let settings = Settings {
+        mode: Mode::Observe,
+        record: Some(trace.path().into()),
+        ..Settings::default()
+    };
+    let proxy = Proxy::open(&ir, settings).unwrap();
+    for (session, payload) in [
+        ("note", vec![Value::Int(1), Value::Unknown]),
+        ("pin", vec![Value::Unknown, "hello".into()]),
+    ] {
+        let sighting = Sighting {
+            session: Some(session.into()),
+            payload,
+            fault: Some(Fault::Invalid("a field is null".into())),
+            ..Sighting::default()
+        };
+        proxy.engine.request(sighting).await.unwrap().acknowledge();
+    }
+    let live = proxy.records();
+    assert_eq!(live, ["pin violation payload A"]);
+    assert_eq!(run(&ir, &fs::read_to_string(trace.path()).unwrap()).0, live);
 }

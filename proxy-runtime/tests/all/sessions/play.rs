@@ -51,7 +51,7 @@ pub fn bind(mut ir: Ir, request: &str, traits: &str, replies: &[&str]) -> Ir {
         once: traits.contains("once"),
         opens: match traits {
             "joins" => Opens::Never,
-            "reopens" => Opens::NewOrEndedKey,
+            "reopens" | "born reopens" => Opens::NewOrEndedKey,
             _ => Opens::NewKey,
         },
         key_in_reply: traits.contains("born"),

@@ -93,18 +93,125 @@ fn a_key_born_in_a_reply_names_its_session_and_an_unknown_one_is_unchecked() {
     let open = |call: u32| json!({"at": 0, "call": call, "from": "A", "to": "B", "label": "open"});
     let opened = |call: u32| json!({"session": "k", "at": 0, "call": call, "from": "B", "to": "A", "label": "opened"});
     let close = |key| json!({"session": key, "at": 0, "from": "A", "to": "B", "label": "close"});
-    let trace = lines(&[
-        open(1),
-        opened(1),
-        close("k"),
-        open(2),
-        opened(2),
-        close("k"),
-        close("other"),
-    ]);
+    let trace = lines(&[open(1), opened(1), close("k"), close("k"), close("other")]);
     assert_eq!(
         run(&ir, &trace).0,
         ["k violation order A", "other unchecked"]
+    );
+}
+
+fn message(session: Option<&str>, call: u32, label: &str) -> Json {
+    let (from, to) = if label == "opened" {
+        ("B", "A")
+    } else {
+        ("A", "B")
+    };
+    json!({"session": session, "at": 0, "call": call, "from": from, "to": to, "label": label})
+}
+
+fn born(traits: &str, rest: &str) -> Ir {
+    let ir = protocol(
+        &format!("open() from A to B; opened() from B to A; {rest}"),
+        "A",
+    );
+    bind(bind(ir, "open", traits, &["opened"]), "close", "joins", &[])
+}
+
+#[test]
+fn a_server_may_hand_out_an_ended_key_again_but_a_retry_does_not_revive_it() {
+    let twice = |ir: &Ir, retry_keys: [Option<&str>; 2]| {
+        let each = [1, 3]
+            .into_iter()
+            .zip(retry_keys)
+            .flat_map(|(call, retry)| {
+                let mut open = message(None, call, "open");
+                open["retry"] = json!(retry);
+                let close = message(Some("k"), call + 1, "close");
+                [open, message(Some("k"), call, "opened"), close]
+            });
+        run(ir, &lines(&Vec::from_iter(each))).0
+    };
+    let ends = born("born", "close() from A to B;");
+    assert_eq!(twice(&ends, [None, None]), NONE);
+    assert_eq!(twice(&ends, [Some("x"), Some("y")]), NONE);
+    assert_eq!(
+        twice(&ends, [Some("x"), Some("x")]),
+        ["k violation order A"]
+    );
+
+    let goes_on = "close() from A to B; many { ask() from A to B; }";
+    assert_eq!(
+        twice(&born("born", goes_on), [None, None]),
+        ["k violation order A"]
+    );
+    assert_eq!(twice(&born("born reopens", goes_on), [None, None]), NONE);
+}
+
+#[test]
+fn a_refused_reply_leaves_its_key_to_the_next_attempt() {
+    let body = "open() from A to B; opened(n: int) from B to A where n > 0; close() from A to B;";
+    let ir = bind(protocol(body, "A"), "open", "born", &["opened"]);
+    for first_key in [None, Some("chosen")] {
+        let mut trace = [
+            message(first_key, 1, "open"),
+            message(Some("k"), 1, "opened"),
+            message(first_key, 2, "open"),
+            message(Some("k"), 2, "opened"),
+            message(Some("k"), 3, "close"),
+        ];
+        trace[3]["payload"] = json!({"n": 1});
+        assert_eq!(run(&ir, &lines(&trace)).0, ["k violation refinement B"]);
+    }
+}
+
+#[test]
+fn sessions_may_number_their_calls_alike() {
+    let steps = [(1, "open"), (1, "opened"), (2, "close")].into_iter();
+    let both = steps.flat_map(|(call, label)| ["a", "b"].map(|s| message(Some(s), call, label)));
+    let ir = born("born", "close() from A to B;");
+    assert_eq!(run(&ir, &lines(&Vec::from_iter(both))).0, NONE);
+}
+
+#[test]
+fn a_reply_or_a_failure_may_leave_its_session_to_its_call() {
+    let trace = lines(&[
+        message(Some("s"), 1, "open"),
+        message(None, 1, "opened"),
+        message(Some("s"), 2, "close"),
+        json!({"at": 0, "call": 2, "failed": "definite"}),
+        message(Some("s"), 3, "close"),
+        message(Some("s"), 4, "close"),
+    ]);
+    let ir = born("", "close() from A to B;");
+    assert_eq!(run(&ir, &trace).0, ["s violation order A"]);
+}
+
+#[test]
+fn a_trace_that_goes_back_in_time_is_pointed_out() {
+    let at = |times: [u32; 4]| {
+        let trace = lines(&times.map(|at| json!({"at": at})));
+        run(&compile(TRAVEL, "Agent"), &trace).1.first_backwards
+    };
+    assert_eq!(at([0, 1, 1, 2]), None);
+    assert_eq!(at([0, 9, 1, 2]), Some(3));
+}
+
+pub const LENIENT: &str = r#"use refinements;
+global protocol P(role A, role B) { pay(secret pin: int, note: string) from A to B where pin > 0; }
+wire W: http { lenient; session = header["s"]; pay = request POST "/pay"; }
+link A, B over W;"#;
+
+#[test]
+fn a_lenient_wire_excuses_the_same_fields_in_a_trace_that_is_written_by_hand() {
+    let pay = |session, payload| json!({"session": session, "at": 0, "from": "A", "to": "B", "label": "pay", "payload": payload});
+    let trace = lines(&[
+        pay("note", json!({"pin": {"withheld": true}, "note": 7})),
+        pay("guard", json!({"pin": 0, "note": 7})),
+        pay("pin", json!({"pin": null})),
+    ]);
+    assert_eq!(
+        run(&compile(LENIENT, "A"), &trace).0,
+        ["guard violation refinement A", "pin violation payload A"]
     );
 }
 

@@ -36,6 +36,7 @@ pub(super) async fn relay(
         exchange: Rc::clone(&exchange),
         open: RefCell::default(),
         answered: Cell::new(false),
+        assumed: Cell::new(false),
         refused: Cell::new(None),
     });
     let relayed = async {
@@ -73,6 +74,8 @@ struct Stream {
     /// Requests that the server has yet to show that it took.
     open: RefCell<VecDeque<Call>>,
     answered: Cell<bool>,
+    /// Some requests have been taken to have happened before the server had answered any.
+    assumed: Cell<bool>,
     /// Why the requests were cut off, for the reply to tell the client.
     refused: Cell<Option<Refusal>>,
 }
@@ -87,6 +90,9 @@ impl Stream {
         open.push_back(call);
         let kept = if self.answered.get() { 0 } else { UNDOABLE };
         let taken = open.len().saturating_sub(kept);
+        if taken > 0 && kept > 0 {
+            self.assumed.set(true);
+        }
         open.drain(..taken).for_each(Call::acknowledge);
         Ok(())
     }
@@ -139,8 +145,13 @@ impl Stream {
             .take()
             .into_iter()
             .chain(self.open.take());
+        let assumed = self.assumed.take();
         match failure {
             None => open.for_each(Call::acknowledge),
+            // The client may well start again, and would be blamed for repeating itself.
+            Some(Failure::Definite) if assumed => {
+                open.for_each(|call| call.give_up("a stream failed, and is too long to undo"));
+            }
             // Latest first, since each may stand on the one before it.
             Some(failure) => open.rev().for_each(|call| call.fail(failure)),
         }
