@@ -124,6 +124,11 @@ def test_streams_are_judged_message_by_message(programs, role, side):
     handlers.Push = lambda items, _: new("Total", sum=sum(item.n for item in items))
     with fails_with(StatusCode.FAILED_PRECONDITION):
         stubs.Push(iter([new("Item", id="f1", n=0)]))
+    summing = handlers.Push
+    handlers.Push = lambda items, context: fail(StatusCode.NOT_FOUND)(list(items), context)
+    with fails_with(StatusCode.NOT_FOUND):
+        stubs.Push(iter([new("Item", id="f1", n=9)]))
+    handlers.Push = summing
     assert stubs.Push(iter([new("Item", id="f1", n=3)])).sum == 3
     handlers.Watch = lambda *_: (new("Item", n=n) for n in (2, 1, 0, 5))
     items = stubs.Watch(new("Name", id="f1"))
@@ -131,6 +136,28 @@ def test_streams_are_judged_message_by_message(programs, role, side):
     with fails_with(StatusCode.INTERNAL):
         next(items)
     assert [it.blame for it in reported.queue] == ["Client", "Client", "Server"]
+
+
+def test_a_server_may_hand_out_the_key_of_an_ended_session(programs, tmp_path):
+    shutil.copy(samples.HERE / "feed.proto", tmp_path)
+    (tmp_path / "once.scr").write_text("""
+        global protocol Once(role C, role S) {
+          open() from C to S; opened() from S to C; push() from C to S;
+        }
+        wire Rpc: grpc "feed.proto" {
+          open = request Feed.Open;
+          opened = reply open { session = body.id };
+          push = request Feed.Push { session = body.id };
+        }
+        link C, S over Rpc;""")
+    handlers, stubs, _ = programs(tmp_path / "once.scr", "S", "server")
+    handlers.Open = lambda *_: new("Opened", id="f1")
+    handlers.Push = lambda items, _: new("Total", sum=len(list(items)))
+    for _ in range(2):
+        stubs.Open(new("Opening"))
+        assert stubs.Push(iter([new("Item", id="f1")])).sum == 1
+        with fails_with(StatusCode.FAILED_PRECONDITION):
+            stubs.Push(iter([new("Item", id="f1")]))
 
 
 def test_silence_is_reported_without_another_call(programs):

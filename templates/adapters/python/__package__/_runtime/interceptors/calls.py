@@ -23,6 +23,8 @@ Side = Literal["request", "reply"]
 # The statuses after which a request has had no effect.
 _DEFINITE = {3, 5, 6, 7, 9, 11, 12, 16}
 _CANCELLED = 1
+# How many requests of a stream that has had no reply can still be undone.
+_UNDOABLE = 16
 
 
 class Refused(grpc.RpcError):
@@ -78,6 +80,10 @@ class Call:
         # On a stream, the session of the latest message that named one.
         self._session: str | None = None
         self._is_shared = False
+        # A stream's requests that the server has yet to show that it took, as calls.
+        self._unanswered: list[tuple[Key, int]] = []
+        self._is_answered = False
+        self._has_assumed = False
         self._waiting: set[Future[Verdict]] = set()
         self._is_over = False
         if (key := exchanges[0]["session"]) and not reads_body(key):
@@ -157,7 +163,12 @@ class Call:
         with self._referee.table() as table:
             if self._key is not None:
                 table.end_call(self._key, self._number, ending)
-            self._key = None
+            for key, number in reversed(self._unanswered):
+                if ending == "definite" and self._has_assumed:
+                    # The client may well start again, and would be blamed for repeating itself.
+                    table.give_up(key, "a stream failed, and is too long to undo")
+                table.end_call(key, number, ending)
+            self._key, self._unanswered, self._is_answered = None, [], True
 
     def _future(self) -> "Future[Verdict]":
         verdict: Future[Verdict] = Future()
@@ -198,14 +209,18 @@ class Call:
         number = arrival.call = next(self._referee.numbers)
         with self._referee.table() as table:
             key = table.request(self._session, arrival, _setter(verdict))
-        ending: Ending = "definite"
+        passed = False
         try:
             passed = yield from self._obey(verdict, arrival, side)
-            ending = "acknowledged"
         finally:
             with self._referee.table() as table:
-                if key is not None:
-                    table.end_call(key, number, ending)
+                if key is not None and passed and not self._is_answered:
+                    self._unanswered.append((key, number))
+                elif key is not None:
+                    table.end_call(key, number, "acknowledged" if passed else "definite")
+                if len(self._unanswered) > _UNDOABLE:
+                    table.end_call(*self._unanswered.pop(0), "acknowledged")
+                    self._has_assumed = True
         return passed
 
     def _seen(self, metadata: Metadata, body: Any = None, status: int = 0, text: str = "") -> Seen:

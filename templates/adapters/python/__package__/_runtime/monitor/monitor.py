@@ -1,6 +1,6 @@
 """One conversation, as one role sees it. A message passes, waits for its turn, or is at fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -9,7 +9,7 @@ from . import deadlines
 from .checks import Broken, Limit
 from .deadlines import Deadline
 from .failures import Ending
-from .journal import Account
+from .journal import Account, Entry, Identity, Remembered
 from .judging import Arrival, Candidate, Taken
 from .machine import MAX_HELD, Machine, Message
 from .matching import Patience, Rejection
@@ -99,6 +99,9 @@ class Monitor:
 
     def abort(self, cause: Aborted) -> None:
         self.aborted = self.aborted or cause
+        self.stop_checking()
+
+    def stop_checking(self) -> None:
         self._possibilities = Possibilities([])
         held, self._held = self._held, []
         for pending in held:
@@ -143,6 +146,20 @@ class Monitor:
         calls = [it.call for account in self._possibilities.live[:1] for it in account.attempts]
         calls += [it.arrival.call for it in self._held if not it.acknowledged]
         return [call for call in calls if call is not None]
+
+    def request_of(self, call: int) -> Message | None:
+        attempts = (account.attempt(call) for account in self._possibilities.live)
+        return next((attempt.message for attempt in attempts if attempt), None)
+
+    def retries(self, earlier: "Monitor") -> bool:
+        """Whether this session began with a retry of a request that `earlier` remembers."""
+        return any(first in earlier._requests() for first in self._requests()[:1])
+
+    def _requests(self) -> list[tuple[Message, Identity]]:
+        histories: list[Sequence[Entry | Remembered]] = [
+            part for it in self._possibilities.live for part in (it.journal, it.remembered)
+        ]
+        return [(it.message, it.identity) for part in histories for it in part if it.identity]
 
     def holds_from(self, sender: str) -> bool:
         return any(it.arrival.message.sender == sender for it in self._held)

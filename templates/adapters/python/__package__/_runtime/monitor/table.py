@@ -84,15 +84,7 @@ class Table:
                 decided(limit)
                 return None
             tracked = self._open(key, arrival)
-        verdicts: list[Verdict] = []
-
-        def note(verdict: Verdict) -> None:
-            verdicts.append(verdict)
-            decided(verdict)
-
-        tracked.monitor.judge(arrival, self._now, note)
-        self._touch(tracked)
-        refused = any(isinstance(verdict, Exception) for verdict in verdicts)
+        refused, _ = self._judge(tracked, arrival, decided)
         if is_new and refused and not tracked.monitor.aborted:
             self._remove(key)
         return key
@@ -102,16 +94,19 @@ class Table:
     ) -> Key:
         """Judges the reply to an open call. `born` is the key that it gives the session."""
         tracked = self._sessions.get(key)
-        if tracked is None or arrival.call not in tracked.monitor.open_calls():
+        if (
+            tracked is None
+            or arrival.call is None
+            or arrival.call not in tracked.monitor.open_calls()
+        ):
             decided(tracked.monitor.aborted if tracked else None)
             return key
-        # A key that is known already was born by an earlier attempt, whose session stands.
-        if born and born not in self._sessions and hash(born) not in self._evicted:
-            self._remove(key)
-            tracked.key, tracked.wakeup = born, None
-            self._sessions[born] = tracked
-        held = tracked.monitor.judge(arrival, self._now, decided)
-        self._touch(tracked)
+        if born and born != key and self._is_free(born, tracked.monitor, arrival.call):
+            self._rename(tracked, born)
+        refused, held = self._judge(tracked, arrival, decided)
+        if refused and tracked.key != key and not tracked.monitor.aborted:
+            # The caller never learns the key, so the reply to its next attempt may bring it again.
+            self._rename(tracked, key)
         if isinstance(tracked.key, int):
             # No later message can find this session, so nothing can release its reply.
             self._remove(key)
@@ -126,6 +121,14 @@ class Table:
             undone = ending == "definite" and tracked.monitor.phase() == "blank"
             if undone or isinstance(key, int):
                 self._remove(key)
+
+    def give_up(self, key: Key, reason: str) -> None:
+        """Stops following a session."""
+        tracked = self._sessions.get(key)
+        if tracked and tracked.monitor.phase() != "unchecked":
+            self._report(str(key), Unchecked("", reason))
+            tracked.monitor.stop_checking()
+            self._touch(tracked)
 
     def next_wakeup(self) -> int | None:
         return self._wakeups[0][0] if self._wakeups else None
@@ -145,6 +148,37 @@ class Table:
             elif not tracked.monitor.open_calls():
                 self._evict(key)
         self._now = max(self._now, now)
+
+    def _judge(
+        self, tracked: _Tracked, arrival: Arrival, decided: Callable[[Verdict], None]
+    ) -> tuple[bool, bool]:
+        """Whether the message was refused at once, and whether it is held."""
+        verdicts: list[Verdict] = []
+
+        def note(verdict: Verdict) -> None:
+            verdicts.append(verdict)
+            decided(verdict)
+
+        held = tracked.monitor.judge(arrival, self._now, note)
+        self._touch(tracked)
+        return any(isinstance(verdict, Exception) for verdict in verdicts), held
+
+    def _is_free(self, name: str, own: Monitor, call: int) -> bool:
+        """A server may hand out an ended session's name again, but a retry only repeats it."""
+        request = own.request_of(call)
+        reopens = request is not None and request.opens == "new_or_ended_key"
+        former = self._sessions.get(name)
+        if former is None:
+            return reopens or hash(name) not in self._evicted
+        if self._joins(former, "new_or_ended_key") or own.retries(former.monitor):
+            return False
+        return reopens or (former.monitor.phase() == "ended" and not former.monitor.aborted)
+
+    def _rename(self, tracked: _Tracked, key: Key) -> None:
+        self._remove(tracked.key)
+        tracked.key, tracked.wakeup = key, None
+        self._sessions[key] = tracked
+        self._schedule(tracked)
 
     def _joins(self, tracked: _Tracked, opens: str) -> bool:
         """Whether a message belongs to the session that has its key."""
