@@ -27,7 +27,7 @@ fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
     if path.is_dir() && !path.join("Cargo.toml").exists() {
         for entry in entries(path)? {
             match entry.extension().and_then(|it| it.to_str()) {
-                Some("scr" | "proto") => found.push(entry),
+                Some("scr" | "proto" | "thrift") => found.push(entry),
                 _ => found.extend(sources(&entry)?),
             }
         }

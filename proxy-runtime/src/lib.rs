@@ -7,6 +7,7 @@
         feature = "grpc",
         feature = "http",
         feature = "lines",
+        feature = "session-wire",
         feature = "thrift"
     )),
     allow(unused)
@@ -21,10 +22,16 @@ pub const MANIFEST: &str = include_str!("../Cargo.toml");
 #[macro_use]
 mod log;
 
+#[cfg(feature = "session-wire")]
+pub mod broker;
 pub mod codecs;
 mod options;
 pub mod records;
+#[cfg(feature = "session-wire")]
+pub mod rpc;
 mod serve;
+#[cfg(feature = "session-wire")]
+mod session_wire;
 pub mod sessions;
 pub mod trace;
 pub mod translation;

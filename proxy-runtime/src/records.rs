@@ -23,6 +23,8 @@ pub enum RecordEvent {
     Incomplete,
     /// A message was refused at a limit, through no fault of its sender.
     Limit,
+    /// A peer has ended the session.
+    Aborted,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -113,6 +115,13 @@ impl Subject<'_> {
             expected: Some(self.labels(expected)),
             source: instead.map(|message| message.source.clone()),
             ..self.record(RecordEvent::Violation, None, reason)
+        }
+    }
+
+    pub fn aborted(&self, cause: &Violation) -> Record {
+        Record {
+            blame: Some(self.monitor.role_name(cause.blame).into()),
+            ..self.record(RecordEvent::Aborted, None, cause.reason.clone())
         }
     }
 

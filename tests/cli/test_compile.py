@@ -108,8 +108,9 @@ def test_the_readme_has_each_roles_command(tmp_path):
     ]
 
 
-def test_a_protocol_with_no_wire_has_an_ir_and_a_warning_for_its_proxies(tmp_path, write):
+def test_a_protocol_with_no_wire_has_an_ir_and_proxies_for_the_session_wire(tmp_path, write):
     file = write("plain.scr", "global protocol P(role A, role B) { hi() from A to B; }")
     sessc("compile", file, "--target=ir", "-o", tmp_path / "ir")
     assert json.loads((tmp_path / "ir/a.json").read_text())["protocol"] == "P"
-    assert "warning: no wire carries A" in sessc("compile", file, "-o", tmp_path / "proxy").stderr
+    assert "warning" not in sessc("compile", file, "-o", tmp_path / "proxy").stderr
+    assert "--route B=LISTEN,UPSTREAM" in (tmp_path / "proxy/README.md").read_text()

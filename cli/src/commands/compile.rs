@@ -74,10 +74,7 @@ impl Compile {
             (_, Target::Python) => adapter(Language::built_in("python")?)?,
             (_, Target::Typescript) => adapter(Language::built_in("typescript")?)?,
             (_, Target::Rust) => adapter(Language::built_in("rust")?)?,
-            (_, Target::Proxy) => {
-                irs.iter().for_each(warn_if_unwired);
-                generate::proxy_project(&irs, &cargo::runtime())?
-            }
+            (_, Target::Proxy) => generate::proxy_project(&irs, &cargo::runtime())?,
             (_, Target::Ir) => generate::ir_files(&irs)?,
         };
 
@@ -128,14 +125,5 @@ impl Compile {
             )));
         }
         players.iter().map(|player| player.lower(checked)).collect()
-    }
-}
-
-fn warn_if_unwired(ir: &Ir) {
-    if ir.callees().is_empty() {
-        let role = ir.monitor.role_name(ir.monitor.role);
-        console::log(format_args!(
-            "warning: no wire carries {role}'s messages, so its proxy cannot start: declare a `wire` and a `link`"
-        ));
     }
 }

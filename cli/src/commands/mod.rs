@@ -1,5 +1,6 @@
 //! A module for each command, with its arguments.
 
+mod broker;
 mod check;
 mod compile;
 mod doc;
@@ -27,6 +28,8 @@ pub enum Command {
     Compile(compile::Compile),
     /// Run a role's proxy, with nothing to build
     Run(Box<run::Run>),
+    /// Run a broker, through which proxies find each other
+    Broker(broker::Broker),
     /// Print the records that an enforcing proxy would for a trace
     Replay(replay::Replay),
     /// Lay protocol files out in the standard way
@@ -46,6 +49,7 @@ impl Command {
             Command::Project(command) => exit_code(command.run(compiler)),
             Command::Compile(command) => exit_code(command.run(compiler)),
             Command::Run(command) => exit_code(command.run(compiler)),
+            Command::Broker(command) => exit_code(command.run()),
             Command::Replay(command) => exit_code(command.run(compiler)),
             Command::Fmt(command) => command.run(&compiler),
             Command::Doc(command) => exit_code(command.run(compiler)),

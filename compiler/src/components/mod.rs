@@ -15,7 +15,7 @@ use std::collections::HashMap;
 
 use sessc_ir::Ir;
 use sessc_ir::mediator::{self, Side, Sides};
-use sessc_ir::monitor::{Message, RoleId};
+use sessc_ir::monitor::{Carriage, Message, Opens, RoleId};
 use sessc_ir::types::Type;
 
 pub use self::codes::CODES;
@@ -317,7 +317,30 @@ impl Checked {
         if let Some(own) = &mut ir.component {
             violations::apply(&self.files, &component.protocol, &mut own.messages);
             ir.wires = (self.wiring).lower_writable(&component.protocol, &ir.monitor)?;
+            carry_once_over(own, &mut ir.monitor.messages);
         }
         Ok(ir)
+    }
+}
+
+/// The session wire has no bindings, so a message on it is `once` if the component's call is.
+fn carry_once_over(own: &mediator::Component, network: &mut [Message]) {
+    for translation in &own.mediator.translations {
+        let (theirs, ours) = match (translation.source, translation.to) {
+            (Some(source), Side::Network) => (source, translation.message),
+            (Some(source), Side::Component) => (translation.message, source),
+            (None, _) => continue,
+        };
+        let carriage = &mut network[ours.index()].carriage;
+        if let Carriage::Request { once: true, .. } = own.messages[theirs.index()].carriage
+            && *carriage == Carriage::Unspecified
+        {
+            *carriage = Carriage::Request {
+                idempotent: false,
+                once: true,
+                opens: Opens::NewKey,
+                key_in_reply: false,
+            };
+        }
     }
 }

@@ -79,7 +79,13 @@ impl<'a> Proxy<'a> {
     fn new(ir: &'a Ir) -> Proxy<'a> {
         let monitor = &ir.monitor;
         let role = monitor.role_name(monitor.role);
-        let routes = match ir.callees().as_slice() {
+        let (mut callees, peers) = (ir.callees(), ir.unlinked_peers());
+        if ir.component.is_none() && !peers.is_empty() {
+            callees.extend(peers.into_iter().chain([monitor.role]));
+            callees.sort_unstable();
+            callees.dedup();
+        }
+        let routes = match callees.as_slice() {
             [_] => vec!["--listen LISTEN --upstream UPSTREAM".to_owned()],
             callees => (callees.iter())
                 .map(|&callee| monitor.role_name(callee).replace('\'', "\\'"))

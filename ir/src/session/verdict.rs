@@ -78,6 +78,8 @@ pub enum Limit {
     Overlap,
     Possibilities,
     Held,
+    /// Messages that one peer has yet to acknowledge on the session wire.
+    Outbox,
     History,
     Collection {
         name: String,
@@ -95,6 +97,7 @@ impl Limit {
             Limit::Overlap => "overlap",
             Limit::Possibilities => "possibilities",
             Limit::Held => "held",
+            Limit::Outbox => "outbox",
             Limit::History => "history",
             Limit::Collection { .. } => "collection",
             Limit::Work(_) => "work",
@@ -109,6 +112,10 @@ impl fmt::Display for Limit {
             Limit::Overlap => write!(f, "the limit of {MAX_OVERLAP} overlapping runs or calls"),
             Limit::Possibilities => write!(f, "the limit of {MAX_POSSIBILITIES} possibilities"),
             Limit::Held => write!(f, "the limit of {MAX_HELD} held messages from one sender"),
+            Limit::Outbox => write!(
+                f,
+                "the limit on messages that one peer has not acknowledged"
+            ),
             Limit::History => write!(f, "the limit of {MAX_HISTORY} messages after an open call"),
             Limit::Collection { name, limit } => {
                 write!(f, "the limit of {limit} items in `{name}`")

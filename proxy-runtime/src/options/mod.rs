@@ -2,7 +2,8 @@
 
 mod file;
 mod routes;
-mod values;
+mod session_routes;
+pub(crate) mod values;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use sessc_ir::Ir;
 use crate::StartError;
 use crate::sessions::{Mode, Settings, StateLocation};
 pub(crate) use routes::RoutePlan;
+pub(crate) use session_routes::{SESSION_SUFFIX, SessionRoute, Speech};
 pub(crate) use values::{Address, UpstreamAddress};
 use values::{ModeChoice, RouteChoice};
 
@@ -27,7 +29,7 @@ pub struct Options {
     #[arg(long, env = "SESSC_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// Where calls to CALLEE arrive, and where they go on to; once for each callee
+    /// Where calls to CALLEE arrive, and where they go on to; once for each callee. A half may be `-`
     #[arg(
         long,
         env = "SESSC_ROUTE",
@@ -43,6 +45,14 @@ pub struct Options {
     /// Where calls go on to, if there is one callee: HOST:PORT or https://HOST[:PORT]
     #[arg(long, env = "SESSC_UPSTREAM", value_name = "ADDR")]
     upstream: Option<UpstreamAddress>,
+
+    /// Offer this role at a broker, and ask it for the upstreams that are left out
+    #[arg(long, env = "SESSC_BROKER", value_name = "ADDR")]
+    broker: Option<UpstreamAddress>,
+
+    /// The address that the broker gives to peers [default: where this role's own route listens]
+    #[arg(long, env = "SESSC_ADVERTISE", value_name = "ADDR")]
+    advertise: Option<UpstreamAddress>,
 
     /// Verify https:// upstreams against these PEM certificates instead of the system's roots
     #[arg(long, env = "SESSC_UPSTREAM_CA", value_name = "FILE")]
@@ -136,12 +146,20 @@ pub struct Options {
 /// Options with every default filled in, checked against an IR.
 pub(crate) struct Plan {
     pub routes: Vec<RoutePlan>,
+    /// None if the proxy needs neither the session wire nor a broker.
+    pub meeting: Option<MeetingPlan>,
     pub upstream_ca: Option<PathBuf>,
     pub admin: Option<Address>,
     pub workers: u16,
     pub drain: Duration,
     pub limits: Limits,
     pub sessions: Settings,
+}
+
+pub(crate) struct MeetingPlan {
+    pub routes: Vec<SessionRoute>,
+    pub broker: Option<UpstreamAddress>,
+    pub advertise: Option<UpstreamAddress>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -158,10 +176,21 @@ impl Options {
         if let Some(path) = self.config.take() {
             self = self.over(file::read(&path)?);
         }
+        let (limits, sessions) = (self.limits()?, self.sessions(ir));
+        let (short, has_broker) = ((self.listen, self.upstream), self.broker.is_some());
+        if self.advertise.is_some() && !has_broker {
+            return Err(StartError::new("--advertise needs --broker"));
+        }
+        let (routes, session_routes) = routes::plan(ir, self.route, short, has_broker)?;
         Ok(Plan {
-            limits: self.limits()?,
-            sessions: self.sessions(ir),
-            routes: routes::plan(ir, self.route, self.listen, self.upstream)?,
+            meeting: (sessions.session_wire || has_broker).then_some(MeetingPlan {
+                routes: session_routes,
+                broker: self.broker,
+                advertise: self.advertise,
+            }),
+            limits,
+            sessions,
+            routes,
             upstream_ca: self.upstream_ca,
             admin: self.admin,
             workers: self.workers.unwrap_or(1),
@@ -180,6 +209,8 @@ impl Options {
             mode: [lower.mode, self.mode].concat(),
             listen: self.listen.or(lower.listen),
             upstream: self.upstream.or(lower.upstream),
+            broker: self.broker.or(lower.broker),
+            advertise: self.advertise.or(lower.advertise),
             upstream_ca: self.upstream_ca.or(lower.upstream_ca),
             state: self.state.or(lower.state),
             key_file: self.key_file.or(lower.key_file),
@@ -250,6 +281,7 @@ impl Options {
             key_file: self.key_file.clone(),
             record: self.record.clone(),
             record_values: self.record_values.unwrap_or(false),
+            session_wire: Speech::of(ir).has_session_wire(monitor.role),
         }
     }
 }

@@ -4,81 +4,148 @@ use sessc_ir::Ir;
 use sessc_ir::monitor::{Comparison, Edge, MessageId, Monitor, RoleId};
 use sessc_ir::wire::Reply;
 
+use super::session_routes::{self, SESSION_SUFFIX, SessionRoute, Speech};
 use super::values::{Address, RouteChoice, UpstreamAddress};
 use crate::StartError;
 
+/// The halves of a route that a declared wire uses.
 pub(crate) struct RoutePlan {
     pub callee: RoleId,
-    pub listen: Address,
-    pub upstream: UpstreamAddress,
+    pub listen: Option<Address>,
+    /// None where the broker names it, or the session wire takes its place.
+    pub upstream: Option<UpstreamAddress>,
 }
+
+/// `--listen` and `--upstream`.
+type ShortForm = (Option<Address>, Option<UpstreamAddress>);
 
 pub(super) fn plan(
     ir: &Ir,
     choices: Vec<RouteChoice>,
-    listen: Option<Address>,
-    upstream: Option<UpstreamAddress>,
-) -> Result<Vec<RoutePlan>, StartError> {
-    let monitor = &ir.monitor;
+    short: ShortForm,
+    has_broker: bool,
+) -> Result<(Vec<RoutePlan>, Vec<SessionRoute>), StartError> {
+    let speech = Speech::of(ir);
+    let mut choices = name_callees(ir, &speech, choices, short, has_broker)?;
+    let session_routes = session_routes::take(ir, &speech, &mut choices, has_broker)?;
     let callees = ir.callees();
+    let mut routes = Vec::new();
+    for (callee, choice) in choices.into_iter().filter(|(it, _)| callees.contains(it)) {
+        let (name, face) = (&choice.callee, speech.listening(callee));
+        let is_brokered = has_broker && callee != ir.monitor.role;
+        if choice.listen.is_none() && speech.has_calls(face, callee) {
+            return Err(StartError::new(format!(
+                "calls to {name} need an address to listen on"
+            )));
+        }
+        if choice.upstream.is_none() && speech.has_calls(face.other(), callee) && !is_brokered {
+            return Err(StartError::new(format!("calls to {name} need an upstream")));
+        }
+        routes.push(RoutePlan {
+            callee,
+            listen: choice.listen,
+            upstream: choice.upstream,
+        });
+    }
+    check_missing(ir, &routes)?;
+    Ok((routes, session_routes))
+}
+
+/// The callee that `--listen` and `--upstream` are for. With the session wire alone, that is the
+/// role that is sent the first message.
+fn sole_callee(ir: &Ir) -> Option<RoleId> {
+    let monitor = &ir.monitor;
+    match (ir.callees().as_slice(), ir.unlinked_peers().as_slice()) {
+        (&[callee], _) => Some(callee),
+        ([], [_]) => {
+            let start = monitor.state(monitor.initial)?;
+            let blocks = start.starts.iter().chain(&start.forks);
+            let states = [start]
+                .into_iter()
+                .chain(blocks.filter_map(|id| monitor.state(*id)));
+            let first = states.flat_map(|state| &state.edges).next()?;
+            Some(monitor.message(first.message)?.to)
+        }
+        _ => None,
+    }
+}
+
+fn name_callees(
+    ir: &Ir,
+    speech: &Speech,
+    mut choices: Vec<RouteChoice>,
+    (listen, upstream): ShortForm,
+    has_broker: bool,
+) -> Result<Vec<(RoleId, RouteChoice)>, StartError> {
+    let (monitor, mut callees) = (&ir.monitor, ir.callees());
+    let roles = (0..monitor.roles.len() as u32).map(RoleId);
+    callees.extend(roles.filter(|role| speech.has_session_wire(*role)));
+    callees.sort_unstable();
+    callees.dedup();
     let names: Vec<&str> = callees.iter().map(|&id| monitor.role_name(id)).collect();
     let names = names.join(", ");
     let fail = |cause: String| Err(StartError::new(cause));
 
-    let mut routes = Vec::new();
-    match (callees.as_slice(), listen, upstream) {
-        ([], ..) => {
-            let role = monitor.role_name(monitor.role);
+    let may_be_half = has_broker || speech.has_session_wire(monitor.role);
+    match (
+        sole_callee(ir).map(|id| monitor.role_name(id)),
+        &listen,
+        &upstream,
+    ) {
+        _ if callees.is_empty() => {
             return fail(format!(
-                "no wire carries {role}'s messages: declare a `wire` and a `link`"
+                "{} has no messages",
+                monitor.role_name(monitor.role)
             ));
         }
         (_, None, None) if !choices.is_empty() => {}
-        (&[callee], Some(listen), Some(upstream)) => {
-            routes.push(RoutePlan {
-                callee,
+        (Some(callee), Some(_), _) if upstream.is_some() || may_be_half => {
+            choices.push(RouteChoice {
+                callee: callee.into(),
                 listen,
                 upstream,
             });
         }
-        ([_], ..) => {
+        (Some(callee), ..) => {
             return fail(format!(
-                "give both --listen and --upstream for calls to {names}"
+                "give both --listen and --upstream for calls to {callee}"
             ));
         }
-        _ => {
+        (None, ..) => {
             return fail(format!(
                 "give --route CALLEE=LISTEN,UPSTREAM for each of {names}"
             ));
         }
     }
-    for RouteChoice {
-        callee: name,
-        listen,
-        upstream,
-    } in choices
-    {
-        let Some(&callee) = callees.iter().find(|&&id| monitor.role_name(id) == name) else {
+    let mut named: Vec<(RoleId, RouteChoice)> = Vec::new();
+    for choice in choices {
+        let name = &choice.callee;
+        let is_named = |id: &&RoleId| match name.strip_suffix(SESSION_SUFFIX) {
+            Some(bare) => monitor.role_name(**id) == bare && speech.has_session_wire(**id),
+            None => monitor.role_name(**id) == name,
+        };
+        let Some(&callee) = callees.iter().find(is_named) else {
             return fail(format!(
                 "--route names `{name}`, and calls go only to {names}"
             ));
         };
-        if routes.iter().any(|route| route.callee == callee) {
+        if named.iter().any(|(_, other)| other.callee == *name) {
             return fail(format!("{name} has two routes"));
         }
-        routes.push(RoutePlan {
-            callee,
-            listen,
-            upstream,
-        });
+        if let (Some(listen), Some(upstream)) = (&choice.listen, &choice.upstream)
+            && *listen == upstream.address
+        {
+            return fail(format!("{listen} would be its own upstream"));
+        }
+        named.push((callee, choice));
     }
-    if let Some(route) = routes
-        .iter()
-        .find(|route| route.listen == route.upstream.address)
-    {
-        return fail(format!("{} would be its own upstream", route.listen));
-    }
+    Ok(named)
+}
 
+/// A route may be left out only if that cannot cause a false alarm.
+fn check_missing(ir: &Ir, routes: &[RoutePlan]) -> Result<(), StartError> {
+    let (monitor, callees) = (&ir.monitor, ir.callees());
+    let fail = |cause: String| Err(StartError::new(cause));
     let routed = |callee| routes.iter().any(|route| route.callee == callee);
     if let Some(&callee) = callees
         .iter()
@@ -103,7 +170,7 @@ pub(super) fn plan(
             monitor.role_name(callee)
         );
     }
-    Ok(routes)
+    Ok(())
 }
 
 /// The role whose route carries a message.

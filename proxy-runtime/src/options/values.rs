@@ -9,7 +9,7 @@ use http::uri::Authority;
 use crate::sessions::Mode;
 
 /// The `--state` that keeps nothing on disk.
-pub(super) const MEMORY: &str = "memory";
+pub(crate) const MEMORY: &str = "memory";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -28,8 +28,8 @@ pub(crate) struct UpstreamAddress {
 #[derive(Clone, Debug)]
 pub(super) struct RouteChoice {
     pub callee: String,
-    pub listen: Address,
-    pub upstream: UpstreamAddress,
+    pub listen: Option<Address>,
+    pub upstream: Option<UpstreamAddress>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,10 +112,16 @@ impl FromStr for RouteChoice {
         let (listen, upstream) = addresses.split_once(',').ok_or(wrong)?;
         Ok(RouteChoice {
             callee: callee.trim().to_owned(),
-            listen: listen.parse()?,
-            upstream: upstream.parse()?,
+            listen: half(listen)?,
+            upstream: half(upstream)?,
         })
     }
+}
+
+fn half<T: FromStr>(text: &str) -> Result<Option<T>, T::Err> {
+    (!["", "-"].contains(&text.trim()))
+        .then(|| text.parse())
+        .transpose()
 }
 
 impl FromStr for ModeChoice {
@@ -135,7 +141,7 @@ impl FromStr for ModeChoice {
     }
 }
 
-pub(super) fn state(text: &str) -> Result<PathBuf, &'static str> {
+pub(crate) fn state(text: &str) -> Result<PathBuf, &'static str> {
     if text.is_empty() || text.contains("://") {
         return Err("expected a folder or `memory`");
     }

@@ -12,7 +12,7 @@ use super::worker::{Accepted, Inbox};
 use crate::options::Address;
 use crate::transports::{self, Event, Route};
 
-pub(super) async fn listen(address: &Address) -> Result<TcpListener, StartError> {
+pub(crate) async fn listen(address: &Address) -> Result<TcpListener, StartError> {
     let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
     let listener = bound.and_then(|listener| {
         // The default backlog of 128 would drop connections when many clients come at once.
@@ -23,7 +23,7 @@ pub(super) async fn listen(address: &Address) -> Result<TcpListener, StartError>
 }
 
 /// The next connection. Failures, such as too many open files, pass with time.
-pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
     let mut logged = false;
     loop {
         match listener.accept().await {

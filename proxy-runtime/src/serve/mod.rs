@@ -2,6 +2,9 @@
 
 mod admin;
 mod listener;
+#[cfg_attr(not(feature = "session-wire"), path = "no_meeting.rs")]
+mod meeting;
+mod ready;
 mod signals;
 mod translation;
 mod worker;
@@ -11,8 +14,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use serde::Serialize;
-use serde_json::json;
 use sessc_ir::Ir;
 use sessc_ir::monitor::MessageId;
 use tokio::net::TcpListener;
@@ -20,13 +21,15 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::Options;
-use crate::codecs::Codecs;
 use crate::options::Plan;
 use crate::records::Records;
 use crate::sessions::{Engine, Mode};
-use crate::transports::{self, Budget, Dialer, Route, Translation};
-use listener::{hand_out, listen};
-use signals::Signals;
+use crate::transports::{self, Budget, Dialer, Route, Translation, Upstream};
+use listener::hand_out;
+pub(crate) use listener::{accept, listen};
+use meeting::{Meeting, Prepared};
+use ready::{Described, Ready};
+pub(crate) use signals::Signals;
 use translation::Faces;
 use worker::Worker;
 
@@ -54,21 +57,11 @@ pub fn serve(ir: Ir, options: Options) -> Result<(), StartError> {
     })
 }
 
-/// The record that says where a proxy listens.
-#[derive(Serialize)]
-struct Ready<'a> {
-    event: &'a str,
-    protocol: &'a str,
-    role: &'a str,
-    routes: Vec<serde_json::Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    admin: Option<SocketAddr>,
-}
-
 /// A proxy that is listening, for a program that embeds one and handles signals itself.
 pub struct Proxy {
     engine: Engine,
-    addresses: Vec<(String, SocketAddr)>,
+    routes: Vec<Described>,
+    meeting: Option<Meeting>,
     admin: Option<SocketAddr>,
     acceptors: JoinSet<()>,
     _admin_server: JoinSet<()>,
@@ -85,6 +78,7 @@ impl Proxy {
     pub async fn start(ir: Ir, options: Options, records: Records) -> Result<Proxy, StartError> {
         let Plan {
             routes: planned,
+            meeting,
             upstream_ca,
             admin,
             workers,
@@ -99,31 +93,39 @@ impl Proxy {
         let mut parts = Vec::new();
         let faces = Faces::of(&ir, limits.message_size);
         let callees: Vec<_> = planned.iter().map(|route| route.callee).collect();
+        let mut described = Vec::new();
         for route in planned {
             let callee = ir.monitor.role_name(route.callee).to_owned();
-            let (codecs, translated) = match &faces {
-                Some(faces) => {
-                    let face = faces.listening(route.callee);
-                    let outgoing = faces.codecs(face.other(), route.callee);
-                    transports::check_support(&callee, &outgoing)?;
-                    (faces.codecs(face, route.callee), Some((face, outgoing)))
-                }
-                None => (Codecs::new(&ir, route.callee, limits.message_size), None),
+            let face = faces.listening(route.callee);
+            let codecs = [face, face.other()].map(|face| faces.codecs(face, route.callee));
+            (codecs.iter()).try_for_each(|it| transports::check_support(&callee, it))?;
+            let dialer = (route.upstream).map(|it| Dialer::new(it, upstream_ca.as_deref()));
+            let dialer = dialer.transpose()?;
+            let listener = match &route.listen {
+                Some(address) => Some(listen(address).await?),
+                None => None,
             };
-            transports::check_support(&callee, &codecs)?;
-            parts.push((
+            described.push(Described {
                 callee,
-                codecs,
-                translated,
-                Dialer::new(route.upstream, upstream_ca.as_deref())?,
-            ));
-            listeners.push(listen(&route.listen).await?);
+                listen: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+                upstream: dialer.as_ref().map(|dialer| dialer.upstream.to_string()),
+            });
+            parts.push((route.callee, codecs, dialer));
+            listeners.push(listener);
+        }
+        let role = ir.monitor.role_name(ir.monitor.role);
+        let mut prepared = None;
+        if let Some(plan) = meeting {
+            let called_at = ready::address(&described, role);
+            let mut it = Prepared::new(&ir, plan, upstream_ca.as_deref(), called_at).await?;
+            ready::add_session_routes(&mut described, std::mem::take(&mut it.described));
+            prepared = Some(it);
         }
         let admin = match &admin {
             Some(address) => Some(listen(address).await?),
             None => None,
         };
-        let engine = Engine::open(Arc::clone(&ir), sessions, records.clone())
+        let engine = Engine::open(Arc::clone(&ir), sessions.clone(), records.clone())
             .map_err(|cause| StartError::new(cause.to_string()))?;
 
         let mut messages = (0..ir.monitor.messages.len() as u32).map(MessageId);
@@ -131,23 +133,37 @@ impl Proxy {
         let budget = Budget::new(limits.buffered);
         let (posts, jobs): (Vec<_>, Vec<_>) =
             (0..workers).map(|_| mpsc::unbounded_channel()).unzip();
-        let translator = faces.map(|faces| faces.translator(engine.clone(), &callees, &posts));
+        let mut meeting = None;
+        if let Some(prepared) = prepared {
+            let opened = prepared
+                .open(&ir, engine.clone(), budget.clone(), &sessions)
+                .await;
+            meeting = Some(opened.inspect_err(|_| engine.shut_down())?);
+        }
+        let translator = (faces.translates() || sessions.session_wire).then(|| {
+            let outlets = meeting.as_ref().map_or_else(Vec::new, Meeting::outlets);
+            faces.translator(engine.clone(), &callees, &posts, outlets)
+        });
         let routes = parts
             .into_iter()
-            .map(|(callee, codecs, translated, dialer)| {
-                let translation =
-                    (translator.clone().zip(translated)).map(|(translator, (face, outgoing))| {
-                        Translation {
-                            translator,
-                            face,
-                            outgoing,
-                        }
-                    });
+            .map(|(callee, [codecs, outgoing], dialer)| {
+                let upstream = match (dialer, &meeting) {
+                    (Some(dialer), _) => Upstream::Fixed(dialer.into()),
+                    (None, Some(meeting)) if !outgoing.is_empty() => {
+                        Upstream::Brokered(meeting.finder(callee))
+                    }
+                    (None, _) => Upstream::None,
+                };
+                let translator = translator.clone().filter(|_| faces.translates());
                 Arc::new(Route {
-                    callee,
+                    callee: ir.monitor.role_name(callee).into(),
                     codecs,
-                    translation,
-                    dialer,
+                    translation: translator.map(|translator| Translation {
+                        translator,
+                        face: faces.listening(callee),
+                        outgoing,
+                    }),
+                    upstream,
                     engine: engine.clone(),
                     enforces,
                     limits,
@@ -163,10 +179,14 @@ impl Proxy {
             .map(|jobs| Worker::spawn(routes.clone(), jobs, draining.subscribe()));
         let workers = workers.collect::<io::Result<Vec<_>>>()?;
         let room = Arc::new(Semaphore::new(limits.connections as usize));
-        let mut addresses = Vec::new();
+        if let (Some(meeting), Some(translator)) = (&mut meeting, translator) {
+            meeting.start(translator, limits.connections);
+        }
         let mut acceptors = JoinSet::new();
         for (index, (listener, route)) in listeners.into_iter().zip(&routes).enumerate() {
-            addresses.push((route.callee.clone(), listener.local_addr()?));
+            let Some(listener) = listener else {
+                continue;
+            };
             let inboxes = workers.iter().map(Worker::inbox).collect();
             acceptors.spawn(hand_out(
                 listener,
@@ -190,19 +210,17 @@ impl Proxy {
                 },
             ));
         }
-        let described = routes.iter().zip(&addresses).map(|(route, (callee, listen))| {
-            json!({"callee": callee, "listen": listen, "upstream": route.dialer.upstream.to_string()})
-        });
         records.write(&Ready {
             event: "ready",
             protocol: &ir.protocol,
-            role: ir.monitor.role_name(ir.monitor.role),
-            routes: described.collect(),
+            role,
+            routes: &described,
             admin: admin_address,
         });
         Ok(Proxy {
             engine,
-            addresses,
+            routes: described,
+            meeting,
             admin: admin_address,
             acceptors,
             _admin_server: admin_server,
@@ -216,8 +234,7 @@ impl Proxy {
 
     /// Where calls to `callee` arrive.
     pub fn address(&self, callee: &str) -> Option<SocketAddr> {
-        let route = self.addresses.iter().find(|(name, _)| name == callee);
-        route.map(|&(_, address)| address)
+        ready::address(&self.routes, callee)
     }
 
     pub fn admin_address(&self) -> Option<SocketAddr> {
@@ -229,9 +246,16 @@ impl Proxy {
         stop.await;
         self.acceptors.shutdown().await;
         self.draining.send_replace(true);
+        let mut quiet = None;
+        let drained = async {
+            if let Some(meeting) = &mut self.meeting {
+                quiet = Some(meeting.drain().await);
+            }
+            self.room.acquire_many(self.max_connections).await
+        };
         let finished = tokio::select! {
             biased;
-            _ = self.room.acquire_many(self.max_connections) => true,
+            _ = drained => true,
             () = tokio::time::sleep(self.drain) => false,
             _ = hurry => false,
         };
@@ -239,6 +263,10 @@ impl Proxy {
             let open = self.max_connections as usize - self.room.available_permits();
             log!("stopping, and cutting the connections that are still open: {open}");
         }
+        if let Some(meeting) = &self.meeting {
+            meeting.stop().await;
+        }
+        drop(quiet);
         let (workers, engine) = (self.workers, self.engine);
         // Calls that are cut fail as their workers stop, and the store must still hear of that.
         let stopping = tokio::task::spawn_blocking(move || {

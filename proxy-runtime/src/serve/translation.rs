@@ -14,19 +14,22 @@ use crate::transports::{Job, WireOutlet};
 /// The wires of a proxy's two faces.
 pub(super) struct Faces {
     network: Arc<Ir>,
-    component: Ir,
+    component: Option<Ir>,
     max_body: usize,
 }
 
 impl Faces {
-    /// `None` if the proxy is transparent.
-    pub fn of(ir: &Arc<Ir>, max_body: usize) -> Option<Faces> {
-        let (network, component) = (Arc::clone(ir), ir.component_side()?);
-        Some(Faces {
-            network,
-            component,
+    pub fn of(ir: &Arc<Ir>, max_body: usize) -> Faces {
+        Faces {
+            network: Arc::clone(ir),
+            component: ir.component_side(),
             max_body,
-        })
+        }
+    }
+
+    /// Otherwise the declared wires are relayed as they are.
+    pub fn translates(&self) -> bool {
+        self.component.is_some()
     }
 
     /// Where calls to `callee` come in. Its upstream is on the other face.
@@ -41,17 +44,17 @@ impl Faces {
         Codecs::new(self.ir(face), callee, self.max_body)
     }
 
-    /// `callees` are those of the routes, in their order.
+    /// `callees` are those of the routes, in their order. `outlets` are the session wire's.
     pub fn translator(
         &self,
         engine: Engine,
         callees: &[RoleId],
         workers: &[UnboundedSender<Job>],
+        mut outlets: Vec<(Face, RoleId, Arc<dyn Outlet>)>,
     ) -> Translator {
-        let mut outlets: Vec<(Face, RoleId, Arc<dyn Outlet>)> = Vec::new();
         for (route, &callee) in callees.iter().enumerate() {
             let face = self.listening(callee).other();
-            if !self.codecs(face, callee).is_empty() {
+            if self.translates() && !self.codecs(face, callee).is_empty() {
                 outlets.push((
                     face,
                     callee,
@@ -75,7 +78,7 @@ impl Faces {
     fn ir(&self, face: Face) -> &Ir {
         match face {
             Face::Network => &self.network,
-            Face::Component => &self.component,
+            Face::Component => self.component.as_ref().unwrap_or(&self.network),
         }
     }
 }

@@ -119,6 +119,17 @@ impl Intake {
         (self.profile(message)).is_some_and(|profile| profile.excuses(is_faulty))
     }
 
+    /// That wire keeps each sender's order, and stores payloads until they are acknowledged.
+    pub fn use_session_wire(&mut self, ir: &Ir) {
+        let peers = ir.unlinked_peers();
+        for (message, profile) in ir.monitor.messages.iter().zip(&mut self.profiles) {
+            if peers.contains(&message.from) || peers.contains(&message.to) {
+                profile.ordered = true;
+                self.keeps_secrets |= message.fields.iter().any(Field::holds_secret);
+            }
+        }
+    }
+
     /// Completes an arrival that has its whole payload. `digest` is asked for only if the message
     /// can be retried.
     pub fn admit(

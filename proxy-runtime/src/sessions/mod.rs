@@ -20,4 +20,6 @@ pub(crate) use intake::Intake;
 pub use sessc_ir::session::{Failure, Fault, Mode};
 pub use settings::{Retention, Settings, StateLocation};
 pub use store::OpenError;
+#[cfg(feature = "session-wire")]
+pub(crate) use store::{Folder, private_file, random_secret, read_frame, write_frame};
 pub(crate) use table::{Attached, Attachment, Key, Table};

@@ -29,6 +29,8 @@ pub struct Settings {
     pub record: Option<PathBuf>,
     /// Violations show the payload, without its secrets.
     pub record_values: bool,
+    /// The session wire runs on one of the proxy's faces.
+    pub session_wire: bool,
 }
 
 /// How long sessions are kept, and how many.
@@ -63,6 +65,7 @@ impl Default for Settings {
             max_sessions: retention.max_sessions,
             record: None,
             record_values: false,
+            session_wire: false,
         }
     }
 }

@@ -85,6 +85,9 @@ pub struct Start {
     pub max_sessions: usize,
     /// When it had last been up. None if it kept no sessions from then.
     pub down_since: Option<f64>,
+    /// The messages that no wire binds came in their senders' order.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub session_wire: bool,
 }
 
 pub fn seconds(time: Time) -> f64 {
@@ -126,6 +129,7 @@ impl Start {
             adopt: settings.adopt.as_secs_f64(),
             max_sessions: settings.max_sessions,
             down_since: down_since.filter(|time| time.0 >= 0).map(seconds),
+            session_wire: settings.session_wire,
         }
     }
 }

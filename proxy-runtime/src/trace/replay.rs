@@ -173,7 +173,7 @@ impl Replay {
             let cause = abort
                 .violation(&self.ir.monitor)
                 .ok_or("it blames no role")?;
-            self.table.abort(&Key::Named(name.clone()), cause);
+            self.table.abort_for_peer(&Key::Named(name.clone()), cause);
         } else if line.payload.is_some() {
             return Err("a message needs `from`, `to` and `label`".into());
         }
@@ -181,6 +181,9 @@ impl Replay {
     }
 
     fn start(&mut self, start: &Start, at: Time) -> Result<(), String> {
+        if start.session_wire {
+            self.intake.use_session_wire(&self.ir);
+        }
         let duration = |seconds| Duration::try_from_secs_f64(seconds).map_err(|e| e.to_string());
         match start.down_since {
             Some(down_since) => self.table.restart(moment(down_since)?, at),

@@ -8,7 +8,7 @@ use sessc_ir::session::Violation;
 use tokio::sync::oneshot;
 
 use super::mediation::Inbox;
-use super::{Admitted, Face, Parcel, Response, Shared};
+use super::{Admitted, Cause, Face, Parcel, Response, Shared};
 use crate::codecs::Side;
 use crate::sessions::{Call, Refusal, Sighting};
 
@@ -21,6 +21,8 @@ pub(super) struct Conversation {
     pub inbox: Inbox,
     /// Held while the session's stored memory is read and written back.
     pub remembering: Mutex<()>,
+    /// Held while a message is let in, though not while it waits.
+    pub admitting: Mutex<()>,
     /// Oldest first.
     callers: Mutex<Vec<Caller>>,
     /// For each receiver, what ends when the latest call to it does.
@@ -33,6 +35,9 @@ pub(super) struct Caller {
     pub face: Face,
     pub message: MessageId,
     pub run: u64,
+    pub cause: Option<Cause>,
+    /// Shared by a request whose retries the proxy answers, and by those retries.
+    pub ticket: Option<u64>,
     /// The monitor's call: this one if it is the network's, or the request that it has become on a
     /// one-way wire, where the reply comes on its own.
     call: Option<Call>,
@@ -54,6 +59,7 @@ impl Conversation {
             key: key.clone(),
             inbox: Inbox::default(),
             remembering: Mutex::default(),
+            admitting: Mutex::default(),
             callers: Mutex::default(),
             latest_calls: Mutex::default(),
         });
@@ -74,6 +80,8 @@ impl Conversation {
             face,
             message: parcel.sighting.message,
             run: parcel.run,
+            cause: parcel.extras.get().copied(),
+            ticket: None,
             call,
             respond,
         });
@@ -81,17 +89,20 @@ impl Conversation {
         (id, Admitted { response, _present }, gone)
     }
 
-    /// An open call of one of `requests`: the preferred one, or else the oldest.
+    /// An open call of one of `requests`: the preferred one, or else the oldest that is in `run`
+    /// or may be.
     pub fn find_caller(
         &self,
         face: Face,
         requests: &[MessageId],
         preferred: Option<CallerId>,
+        run: u64,
     ) -> Option<CallerId> {
         let callers = lock(&self.callers);
         let fitting = (callers.iter()).filter(|c| c.face == face && requests.contains(&c.message));
-        let ids = fitting.map(|caller| caller.id);
-        ids.min_by_key(|id| Some(*id) != preferred)
+        let in_run = fitting.filter(|caller| run == 0 || [0, run].contains(&caller.run));
+        let best = in_run.min_by_key(|c| (Some(c.id) != preferred, run != 0 && c.run != run));
+        best.map(|caller| caller.id)
     }
 
     /// The caller on the other face whose reply this message becomes.
@@ -99,11 +110,21 @@ impl Conversation {
         let faces = &self.shared.faces;
         let reply = faces.counterpart(face, parcel.sighting.message)?;
         let requests = faces.answered_by(face.other(), reply);
-        self.find_caller(face.other(), requests, Some(parcel.run))
+        self.find_caller(face.other(), requests, None, parcel.run)
     }
 
     pub fn has_caller(&self, id: CallerId) -> bool {
         lock(&self.callers).iter().any(|caller| caller.id == id)
+    }
+
+    pub fn mark(&self, id: CallerId, ticket: Option<u64>, run: u64) {
+        if let Some(caller) = lock(&self.callers).iter_mut().find(|c| c.id == id) {
+            (caller.ticket, caller.run) = (ticket, run);
+        }
+    }
+
+    pub fn has_ticket(&self, ticket: u64) -> bool {
+        (lock(&self.callers).iter()).any(|caller| caller.ticket == Some(ticket))
     }
 
     pub fn take_caller(&self, id: CallerId) -> Option<Caller> {
@@ -150,6 +171,12 @@ impl Conversation {
 
     /// The monitor hears first, since the caller may go on at once.
     pub fn respond(&self, caller: Caller, mut response: Response) {
+        if let Some(ticket) = caller.ticket.filter(|_| response.error().is_some()) {
+            self.forget_unanswered(ticket);
+        }
+        let is_retry = |other: &mut Caller| other.ticket.is_some() && other.ticket == caller.ticket;
+        let retries: Vec<_> = lock(&self.callers).extract_if(.., is_retry).collect();
+        (retries.into_iter()).for_each(|retry| self.respond(retry, response.clone()));
         match (caller.call, response.error()) {
             (Some(call), Some(error)) => call.fail(error.failure),
             (Some(call), None) => call.acknowledge(),

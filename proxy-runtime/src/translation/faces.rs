@@ -19,6 +19,8 @@ pub(super) struct Faces {
     component: Option<Ir>,
     /// The network's messages that start a run.
     run_starters: HashSet<MessageId>,
+    /// The peers that each face reaches over the session wire.
+    unlinked: Vec<(Face, RoleId)>,
     fits: Fits,
 }
 
@@ -35,9 +37,16 @@ impl Faces {
         let starts = monitor.states.iter().flat_map(|state| &state.starts);
         let firsts = (starts.chain(&monitor.anytime)).filter_map(|id| monitor.state(*id));
         let edges = firsts.flat_map(|state| &state.edges);
+        let component = network.component_side();
+        let own = component.as_ref().unwrap_or(&network);
+        let unlinked = [(Face::Network, &*network), (Face::Component, own)].into_iter();
+        let unlinked = unlinked.flat_map(|(face, side)| {
+            (side.unlinked_peers().into_iter()).map(move |peer| (face, peer))
+        });
         Faces {
+            unlinked: unlinked.collect(),
             run_starters: edges.map(|edge| edge.message).collect(),
-            component: network.component_side(),
+            component,
             fits,
             network,
         }
@@ -57,6 +66,12 @@ impl Faces {
     /// Sender and receiver.
     pub fn ends(&self, face: Face, id: MessageId) -> (RoleId, RoleId) {
         (self.message(face, id)).map_or_else(Default::default, |m| (m.from, m.to))
+    }
+
+    /// An envelope gets its receipt once it has gone on, whatever answers it later.
+    pub fn is_envelope(&self, face: Face, id: MessageId) -> bool {
+        let (from, to) = self.ends(face, id);
+        self.unlinked.contains(&(face, from)) || self.unlinked.contains(&(face, to))
     }
 
     /// The requests that this message is the reply to.

@@ -14,9 +14,9 @@ use sessc_ir::value::Value;
 use tokio::sync::Notify;
 
 use super::conversation::{CallerId, Conversation, lock};
-use super::memory::{Done, Success};
+use super::memory::{Done, Memory, Success};
 use super::sending::Delivery;
-use super::{Borrowed, CallError, Face, Inbound, Parcel, Response};
+use super::{Borrowed, CallError, Face, Inbound, Parcel, Response, Ticket};
 use crate::codecs::Side;
 use crate::sessions::{Failure, Refusal, Sighting};
 
@@ -53,6 +53,11 @@ struct Turn<'a> {
     beside: Parcel,
     /// The message that it brought, if the next of its kind to go on is that very one.
     brought: Option<(Face, MessageId)>,
+    /// The job's request, until it is stored with the state that it has led to.
+    request: Option<(Face, Sighting, CallerId)>,
+    /// The messages that have gone out since the state was stored.
+    sends: u64,
+    commits: u64,
 }
 
 type Failed = Box<Response>;
@@ -109,6 +114,9 @@ impl Conversation {
             caller,
             beside: Parcel::default(),
             brought: None,
+            request: None,
+            sends: 0,
+            commits: memory.commits,
         })
     }
 
@@ -124,18 +132,16 @@ impl Conversation {
         let taken = async {
             let mut turn = self.begin_turn(Some(caller))?;
             turn.beside = parcel;
-            if turn.admit(face, &request)? {
-                turn.run().await.inspect_err(|failure| {
-                    if self.has_caller(caller) {
-                        self.forget_request(face, &request);
-                    } else {
-                        self.break_news(failure);
-                    }
-                })?;
-            }
-            Ok::<_, Failed>(())
+            turn.admit(face, &request, caller)?;
+            turn.run().await.inspect_err(|failure| {
+                if !self.has_caller(caller) {
+                    self.break_news(failure);
+                }
+            })
         };
+        let is_envelope = self.shared.faces.is_envelope(face, request.message);
         match taken.await {
+            Ok(()) if is_envelope => self.settle(caller, Response::Acknowledged),
             Ok(()) => drop(tokio::spawn(self.clone().await_reply(caller, gone))),
             Err(failure) => self.settle(caller, *failure),
         }
@@ -193,8 +199,9 @@ impl Conversation {
 }
 
 impl Turn<'_> {
-    /// False for a retry, which has been answered or now waits for the first one's reply.
-    fn admit(&mut self, from: Face, request: &Sighting) -> Result<bool, Failed> {
+    /// A retry is answered, or waits for the first one's reply. Its turn only takes up the steps
+    /// that a restart has cut short.
+    fn admit(&mut self, from: Face, request: &Sighting, caller: CallerId) -> Result<(), Failed> {
         let talk = self.talk;
         if from == Face::Component
             && let Some(news) = talk.update(|memory| memory.bad_news.take())?
@@ -204,16 +211,18 @@ impl Turn<'_> {
         let may_be_new = request.retry_key.is_none()
             && (self.state.expected(self.mediator, from)).contains(&request.message);
         if let Some(earlier) = talk.recall(from, request).filter(|_| !may_be_new) {
-            if let Some(response) = earlier {
-                talk.settle_any(self.caller, response);
+            match earlier.response {
+                Some(response) => talk.settle(caller, response),
+                None => talk.mark(caller, Some(earlier.ticket), 0),
             }
-            return Ok(false);
+            return Ok(());
         }
         self.brought =
             (!self.state.holds(from, request.message)).then_some((from, request.message));
         self.accept(from, request, Side::Request)?;
-        talk.remember_request(from, request);
-        Ok(true)
+        talk.mark(caller, Some(caller), 0);
+        self.request = Some((from, request.clone(), caller));
+        Ok(())
     }
 
     fn accept(&mut self, from: Face, sighting: &Sighting, half: Side) -> Result<(), Failed> {
@@ -280,17 +289,28 @@ impl Turn<'_> {
     }
 
     fn commit(&mut self) -> Result<(), Failed> {
+        self.commit_with(|_| {})
+    }
+
+    /// Stores the state, and in the same write what a retry is to be told.
+    fn commit_with(&mut self, note: impl FnOnce(&mut Memory)) -> Result<(), Failed> {
         self.done.clear();
+        self.commits += std::mem::take(&mut self.sends).min(1);
+        let request = self.request.take();
         self.talk.update(|memory| {
             memory.checkpoint = self.state.clone();
+            memory.commits = self.commits;
             memory.done.clear();
+            if let Some((face, request, ticket)) = &request {
+                self.talk.note_request(memory, *face, request, *ticket);
+            }
+            note(memory);
         })
     }
 
     fn acknowledge(&mut self, face: Face, request: MessageId) -> Result<(), Failed> {
-        self.commit()?;
-        self.talk.remember_acknowledgement(face, request);
-        let caller = self.talk.find_caller(face, &[request], None);
+        self.commit_with(|memory| memory.note_outcome(face, &[request], Success::Acknowledged))?;
+        let caller = self.talk.find_caller(face, &[request], None, 0);
         self.talk.settle_any(caller, Response::Acknowledged);
         Ok(())
     }
@@ -298,6 +318,7 @@ impl Turn<'_> {
     async fn send(&mut self, sent: Sent, payload: Vec<Value>) -> Result<(), Failed> {
         let (talk, Sent { to, message, .. }) = (self.talk, sent);
         let digest = talk.shared.engine.digest(&payload);
+        self.sends += 1;
         let same = |done: &Done| (done.face, done.message, done.digest) == (to, message, digest);
         if let Some(index) = self.done.iter().position(same) {
             let outcome = self.done.remove(index).outcome;
@@ -321,9 +342,12 @@ impl Turn<'_> {
         parcel.deadline = parcel
             .deadline
             .filter(|_| self.caller.is_some_and(|id| talk.has_caller(id)));
+        let place = [self.commits, self.sends, message.0.into(), digest].map(Value::Uint);
+        (parcel.extras).insert(Ticket(talk.shared.engine.digest(&place)));
         if is_reply && to == Face::Component {
-            self.commit()?;
+            self.commit_with(|memory| talk.note_reply(memory, to, &parcel.sighting))?;
         }
+        let sent_reply = parcel.sighting.clone();
         let mut delivery = talk.send(to, parcel, None, None).await;
         let response = tokio::select! {
             biased;
@@ -335,7 +359,7 @@ impl Turn<'_> {
             _ => Success::Acknowledged,
         };
         if is_reply && response.error().is_none() {
-            self.commit()?;
+            self.commit_with(|memory| talk.note_reply(memory, to, &sent_reply))?;
         } else if response.error().is_none()
             && !matches!(&response, Response::Reply(r) if r.fault.is_some())
         {

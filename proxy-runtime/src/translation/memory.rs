@@ -15,6 +15,8 @@ pub(super) struct Memory {
     pub checkpoint: MediatorState,
     /// The calls that have succeeded since, which are not made again after a failure.
     pub done: Vec<Done>,
+    /// How often the checkpoint has moved past a message that went out.
+    pub commits: u64,
     /// Why a held message did not go through, for the component's next call.
     pub bad_news: Option<CallError>,
     /// The last request of each caller to each callee, if the proxy answers its retries.
@@ -40,7 +42,14 @@ struct Request {
     face: Face,
     message: MessageId,
     digest: u64,
+    ticket: u64,
     outcome: Option<Success>,
+}
+
+/// A remembered request that has come again.
+pub(super) struct Earlier {
+    pub ticket: u64,
+    pub response: Option<Response>,
 }
 
 impl Success {
@@ -91,11 +100,6 @@ impl Conversation {
         Ok(result)
     }
 
-    /// Failing to remember costs only the answer to a retry, which the monitor then judges.
-    fn update_requests(&self, change: impl FnOnce(&mut Vec<Request>)) {
-        let _ = self.update(|memory| change(&mut memory.requests));
-    }
-
     fn digest_of(&self, request: &Sighting) -> u64 {
         let key = Value::Bytes(request.retry_key.as_deref().unwrap_or_default().into());
         let payload = Value::List(request.payload.clone().into());
@@ -103,51 +107,68 @@ impl Conversation {
     }
 
     /// Notes the caller's last request to its callee, which replaces the one before.
-    pub fn remember_request(&self, face: Face, request: &Sighting) {
+    pub fn note_request(&self, memory: &mut Memory, face: Face, request: &Sighting, ticket: u64) {
         let faces = &self.shared.faces;
         let ends = faces.ends(face, request.message);
-        self.update_requests(|requests| {
-            requests.retain(|r| r.face != face || faces.ends(face, r.message) != ends);
-            if faces.can_be_retried(face, request) {
-                requests.push(Request {
-                    face,
-                    message: request.message,
-                    digest: self.digest_of(request),
-                    outcome: None,
-                });
+        (memory.requests).retain(|r| r.face != face || faces.ends(face, r.message) != ends);
+        if faces.can_be_retried(face, request) {
+            memory.requests.push(Request {
+                face,
+                message: request.message,
+                digest: self.digest_of(request),
+                ticket,
+                outcome: None,
+            });
+        }
+    }
+
+    /// Failing to remember costs only the answer to a retry, which the monitor then judges.
+    pub fn forget_unanswered(&self, ticket: u64) {
+        let stays = |r: &Request| r.outcome.is_some() || r.ticket != ticket;
+        let _ = self.update(|memory| memory.requests.retain(stays));
+    }
+
+    pub fn remember_outcome(&self, ticket: u64, outcome: Success) {
+        let _ = self.update(|memory| {
+            if let Some(request) = memory.requests.iter_mut().find(|r| r.ticket == ticket) {
+                request.outcome.get_or_insert(outcome);
             }
         });
     }
 
-    pub fn forget_request(&self, face: Face, request: &Sighting) {
-        let failed = (face, request.message, self.digest_of(request));
-        self.update_requests(|all| all.retain(|r| (r.face, r.message, r.digest) != failed));
+    /// For a reply whose caller has gone. A run's number is the ticket of its first request.
+    pub fn remember_reply(&self, face: Face, reply: &Sighting, run: u64) {
+        let faces = &self.shared.faces;
+        let mut requests = faces.answered_by(face, reply.message).iter();
+        if run != 0 && requests.any(|request| faces.starts_run(face, *request)) {
+            return self
+                .remember_outcome(run, Success::Reply(reply.message, reply.payload.clone()));
+        }
+        let _ = self.update(|memory| self.note_reply(memory, face, reply));
     }
 
-    fn remember_outcome(&self, face: Face, of: &[MessageId], outcome: impl FnOnce() -> Success) {
-        self.update_requests(|requests| {
-            let mut open = requests.iter_mut().filter(|r| r.outcome.is_none());
-            if let Some(request) = open.find(|r| r.face == face && of.contains(&r.message)) {
-                request.outcome = Some(outcome());
-            }
-        });
-    }
-
-    pub fn remember_acknowledgement(&self, face: Face, request: MessageId) {
-        self.remember_outcome(face, &[request], || Success::Acknowledged);
-    }
-
-    pub fn remember_reply(&self, face: Face, reply: &Sighting) {
+    pub fn note_reply(&self, memory: &mut Memory, face: Face, reply: &Sighting) {
         let requests = self.shared.faces.answered_by(face, reply.message);
-        let outcome = || Success::Reply(reply.message, reply.payload.clone());
-        self.remember_outcome(face, requests, outcome);
+        let outcome = Success::Reply(reply.message, reply.payload.clone());
+        memory.note_outcome(face, requests, outcome);
     }
 
-    /// Some if the request repeats the remembered one, with its response if it has had one.
-    pub fn recall(&self, face: Face, request: &Sighting) -> Option<Option<Response>> {
+    pub fn recall(&self, face: Face, request: &Sighting) -> Option<Earlier> {
         let sought = (face, request.message, self.digest_of(request));
         let mut requests = self.load().ok()?.requests.into_iter();
         let earlier = requests.find(|r| (r.face, r.message, r.digest) == sought)?;
-        Some(earlier.outcome.map(Success::response))
+        Some(Earlier {
+            ticket: earlier.ticket,
+            response: earlier.outcome.map(Success::response),
+        })
+    }
+}
+
+impl Memory {
+    pub fn note_outcome(&mut self, face: Face, of: &[MessageId], outcome: Success) {
+        let mut open = self.requests.iter_mut().filter(|r| r.outcome.is_none());
+        if let Some(request) = open.find(|r| r.face == face && of.contains(&r.message)) {
+            request.outcome = Some(outcome);
+        }
     }
 }

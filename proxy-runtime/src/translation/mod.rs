@@ -14,12 +14,15 @@ mod relay;
 mod sending;
 
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Instant, UNIX_EPOCH};
 
 use sessc_ir::Ir;
 pub use sessc_ir::mediator::Side as Face;
-use sessc_ir::monitor::RoleId;
+use sessc_ir::monitor::{Carriage, MessageId, RoleId};
 use tokio::sync::oneshot;
 
 use crate::codecs::Side;
@@ -27,7 +30,7 @@ pub use crate::sessions::Abort;
 use crate::sessions::{Call, Engine, Refusal};
 use conversation::{CallerId, Conversation, lock};
 use faces::Faces;
-pub use ports::{Admitted, Borrowed, CallError, Fits, Outlet, Parcel, Response};
+pub use ports::{Admitted, Borrowed, CallError, Cause, Fits, Outlet, Parcel, Response, Ticket};
 
 #[derive(Clone)]
 pub struct Translator(Arc<Shared>);
@@ -38,6 +41,8 @@ struct Shared {
     outlets: Vec<(Face, RoleId, Arc<dyn Outlet>)>,
     /// The sessions that have a call open.
     conversations: Mutex<HashMap<Arc<str>, Weak<Conversation>>>,
+    /// From the clock, since runs and tickets outlive the process.
+    first_id: CallerId,
     last_id: AtomicU64,
 }
 
@@ -61,12 +66,14 @@ impl Translator {
         fits: Fits,
     ) -> Translator {
         let mut aborts = engine.listen_for_aborts();
+        let first_id = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         let shared = Arc::new(Shared {
             faces: Faces::new(ir, fits),
             engine,
             outlets,
             conversations: Mutex::default(),
-            last_id: AtomicU64::new(0),
+            first_id,
+            last_id: AtomicU64::new(first_id),
         });
         let translator = Arc::downgrade(&shared);
         tokio::spawn(async move {
@@ -82,10 +89,24 @@ impl Translator {
     /// Returns once the message has had its turn, so that a wire can keep its sender's order.
     pub async fn admit(&self, face: Face, parcel: Parcel) -> Admitted {
         let talk = Conversation::of(&self.0, parcel.sighting.session.clone());
+        let mut admitting = pin!(self.admit_to(&talk, face, parcel));
+        // A retry and the first attempt's reply can come at once on two threads. Each must find
+        // the other either wholly in or not yet begun.
+        poll_fn(|context| {
+            let _alone = lock(&talk.admitting);
+            admitting.as_mut().poll(context)
+        })
+        .await
+    }
+
+    async fn admit_to(&self, talk: &Arc<Conversation>, face: Face, mut parcel: Parcel) -> Admitted {
+        let arrived = Instant::now();
         let (call, answers) = match talk.judge_inbound(face, &parcel).await {
             Ok(judged) => judged,
             Err(refusal) => return Admitted::at_once(Response::refusing(refusal)),
         };
+        // The sender of a held message may have been told to go on, and then waits for nothing.
+        parcel.deadline = parcel.deadline.map(|at| at + arrived.elapsed());
         let (caller, admitted, gone) = talk.open_caller(face, &parcel, call);
         let inbound = Inbound {
             face,
@@ -101,14 +122,38 @@ impl Translator {
         admitted
     }
 
+    /// Whether no program would be harmed if a crash made this message come in a second time.
+    pub fn can_admit_twice(&self, face: Face, message: MessageId) -> bool {
+        let (faces, onward) = (&self.0.faces, face.other());
+        let is_harmless = |id: MessageId| {
+            let carriage = faces.message(onward, id).map(|it| &it.carriage);
+            !matches!(
+                carriage,
+                Some(Carriage::Request {
+                    idempotent: false,
+                    ..
+                })
+            ) || (self.0.outlet(onward, id)).is_none_or(|outlet| outlet.is_one_way())
+        };
+        match faces.has_plan() {
+            true => (0..faces.names(onward).messages.len() as u32)
+                .map(MessageId)
+                .all(is_harmless),
+            false => faces.counterpart(face, message).is_none_or(is_harmless),
+        }
+    }
+
     pub fn aborted_by_peer(&self, session: Arc<str>, abort: &Abort) {
         self.0.engine.abort(session, abort);
     }
 }
 
 impl Shared {
-    fn outlet(&self, face: Face, receiver: RoleId) -> Option<&Arc<dyn Outlet>> {
-        let found = (self.outlets.iter()).find(|(f, role, _)| (*f, *role) == (face, receiver));
+    fn outlet(&self, face: Face, message: MessageId) -> Option<&Arc<dyn Outlet>> {
+        let (_, receiver) = self.faces.ends(face, message);
+        let mut outlets = self.outlets.iter();
+        let found =
+            outlets.find(|(f, role, it)| (*f, *role) == (face, receiver) && it.carries(message));
         found.map(|(.., outlet)| outlet)
     }
 

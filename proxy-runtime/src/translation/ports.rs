@@ -1,12 +1,14 @@
 //! Where wires plug into a translator.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use http::{Extensions, HeaderMap};
 use serde::{Deserialize, Serialize};
 use sessc_ir::mediator;
+use sessc_ir::monitor::{MessageId, RoleId};
 use tokio::sync::oneshot;
 
 use super::Face;
@@ -34,6 +36,20 @@ pub struct Parcel {
 /// Among a parcel's extras, whether they came with another message than the parcel's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Borrowed(pub bool);
+
+/// Among a parcel's extras. A one-way wire that has the same ticket in its store, from before a
+/// restart, does not send the message a second time.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket(pub u64);
+
+/// Among a parcel's extras: the envelope of a one-way wire that has had its effect once this
+/// parcel is stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Cause {
+    pub face: Face,
+    pub peer: RoleId,
+    pub sequence: u64,
+}
 
 /// How a call ends. On a one-way wire it is the acknowledgement or the refusal.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +84,14 @@ pub trait Outlet: Send + Sync {
     /// On a one-way wire, `send` fixes the order at once and never gives a reply.
     fn is_one_way(&self) -> bool;
 
+    /// False for a message that reaches this receiver by another outlet.
+    fn carries(&self, _message: MessageId) -> bool {
+        true
+    }
+
+    /// An envelope that came in on this face is about to reach a caller, as its reply.
+    fn note_delivered(&self, _session: &Arc<str>, _cause: Cause) {}
+
     /// Tells the receiver that the session is over, if the wire has a way to.
     fn close(&self, _session: &str, _abort: Option<&Abort>) {}
 }
@@ -76,6 +100,18 @@ pub trait Outlet: Send + Sync {
 pub struct Admitted {
     pub(super) response: oneshot::Receiver<Response>,
     pub(super) _present: Option<oneshot::Sender<()>>,
+}
+
+impl CallError {
+    /// A retryable error for a call that never left.
+    pub(crate) fn not_sent(message: String) -> CallError {
+        CallError {
+            failure: Failure::Definite,
+            code: UNAVAILABLE,
+            message,
+            refused: Some(Side::Request),
+        }
+    }
 }
 
 impl Admitted {

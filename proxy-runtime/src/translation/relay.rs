@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 
 use super::conversation::{CallerId, Conversation};
 use super::faces::Relayed;
+use super::memory::{Earlier, Success};
 use super::sending::Delivery;
-use super::{Face, Inbound, Parcel, Response};
+use super::{Face, Inbound, Parcel, Response, Ticket};
 use crate::codecs::Side;
 use crate::sessions::Sighting;
 
@@ -33,26 +34,46 @@ impl Conversation {
                 return self.settle(caller, Response::refusing(refusal));
             }
         };
+        let acknowledges = acknowledges || faces.is_envelope(face, parcel.sighting.message);
         // The receiver would take a retry for a second message, so the proxy answers it.
         let one_way = self.is_one_way(face.other(), &sighting);
         let answers_retries = face == Face::Component
             && faces.can_be_retried(face, &parcel.sighting)
             && (one_way || !faces.can_be_retried(face.other(), &sighting));
-        if answers_retries && self.answer_if_retry(caller, &parcel.sighting, &sighting) {
-            tokio::spawn(self.clone().await_reply(caller, gone));
-            return;
-        }
+        let earlier = answers_retries.then(|| self.recall(face, &parcel.sighting));
+        let earlier = earlier.flatten();
+        let first = earlier.as_ref().map_or(caller, |earlier| earlier.ticket);
+        let reading = self.reading(earlier, &parcel.sighting, &sighting);
+        let ticket = if matches!(reading, Reading::New) {
+            caller
+        } else {
+            first
+        };
         let starts_run = parcel.run == 0 && faces.starts_run(face, parcel.sighting.message);
-        let remembered = answers_retries.then_some(parcel.sighting);
-        if let Some(request) = &remembered {
-            self.remember_request(face, request);
+        let run = if starts_run { ticket } else { parcel.run };
+        let remembered = answers_retries.then_some(ticket);
+        self.mark(caller, remembered, run);
+        match reading {
+            Reading::New | Reading::Resumed => {}
+            Reading::Answered(response) => return self.settle(caller, response),
+            Reading::Delivered if acknowledges => {
+                return self.settle(caller, Response::Acknowledged);
+            }
+            Reading::Delivered | Reading::Underway => {
+                return drop(tokio::spawn(self.clone().await_reply(caller, gone)));
+            }
+        }
+        let mut extras = parcel.extras;
+        if answers_retries {
+            let _ = self.update(|memory| self.note_request(memory, face, &parcel.sighting, ticket));
+            extras.insert(Ticket(ticket));
         }
         let outbound = Parcel {
             sighting,
-            run: if starts_run { caller } else { parcel.run },
+            run,
             deadline: parcel.deadline,
             headers: parcel.headers,
-            extras: parcel.extras,
+            extras,
         };
         let awaited_by = (!acknowledges).then_some(caller);
         let delivery = self.send(face.other(), outbound, answers, awaited_by).await;
@@ -66,20 +87,26 @@ impl Conversation {
         tokio::spawn(self.clone().finish(crossing, delivery, gone));
     }
 
-    /// Whether the request repeats one that has gone on, and cannot be a new message.
-    fn answer_if_retry(&self, caller: CallerId, request: &Sighting, relayed: &Sighting) -> bool {
-        let is_due = |key| self.shared.engine.expects(key, relayed.message);
-        let may_be_new = request.retry_key.is_none() && self.key.as_ref().is_none_or(is_due);
-        let Some(earlier) = self
-            .recall(Face::Component, request)
-            .filter(|_| !may_be_new)
-        else {
-            return false;
+    /// What a request is, given the remembered one that it equals.
+    fn reading(&self, earlier: Option<Earlier>, request: &Sighting, relayed: &Sighting) -> Reading {
+        let (Some(earlier), Some(key)) = (earlier, &self.key) else {
+            return Reading::New;
         };
-        if let Some(response) = earlier {
-            self.settle(caller, response);
+        let engine = &self.shared.engine;
+        let may_be_new = || request.retry_key.is_none() && engine.expects(key, relayed.message);
+        match earlier.response {
+            None if self.has_ticket(earlier.ticket) && !may_be_new() => Reading::Underway,
+            // The monitor is in doubt exactly if it had not heard how the first attempt ended.
+            None if earlier.ticket <= self.shared.first_id => {
+                match engine.would_pass(relayed.clone()) {
+                    true => Reading::Resumed,
+                    false => Reading::Delivered,
+                }
+            }
+            _ if may_be_new() => Reading::New,
+            Some(response) => Reading::Answered(response),
+            None => Reading::Underway,
         }
-        true
     }
 
     async fn finish(
@@ -106,13 +133,10 @@ impl Conversation {
                 acknowledges
             }
             Response::Acknowledged | Response::Answer(_) => acknowledges,
-            failed => {
-                remembered.inspect(|request| self.forget_request(face, request));
-                return self.settle(caller, failed);
-            }
+            failed => return self.settle(caller, failed),
         };
         if acknowledged && self.has_caller(caller) {
-            remembered.inspect(|request| self.remember_acknowledgement(face, request.message));
+            remembered.inspect(|ticket| self.remember_outcome(*ticket, Success::Acknowledged));
             self.settle(caller, Response::Acknowledged);
         }
         self.await_reply(caller, gone).await;
@@ -159,7 +183,8 @@ impl Conversation {
     pub async fn await_reply(self: Arc<Self>, caller: CallerId, gone: oneshot::Receiver<()>) {
         if self.has_caller(caller) {
             let _ = gone.await;
-            // Its request has been delivered, whatever becomes of the reply.
+            // Its request has been delivered, whatever becomes of the reply. Its retries wait on.
+            self.mark(caller, None, 0);
             self.settle(caller, Response::Acknowledged);
         }
     }
@@ -171,6 +196,18 @@ struct Crossing {
     caller: CallerId,
     acknowledges: bool,
     one_way: bool,
-    /// The request, if the proxy answers its retries.
-    remembered: Option<Sighting>,
+    /// Its ticket, if the proxy answers its retries.
+    remembered: Option<u64>,
+}
+
+enum Reading {
+    New,
+    /// A retry of a request that has had this response.
+    Answered(Response),
+    /// A retry of one that is still on its way.
+    Underway,
+    /// A retry of one that a restart of the proxy cut short.
+    Resumed,
+    /// Likewise, but it had arrived.
+    Delivered,
 }

@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use super::conversation::{CallerId, Conversation};
-use super::{Face, Parcel, Response};
+use super::memory::Success;
+use super::{CallError, Cause, Face, Parcel, Response};
 use crate::codecs::Side;
-use crate::sessions::{Refusal, Sighting};
+use crate::sessions::{Failure, Refusal, Sighting};
 
 /// How a message that is on its way ends. A reply from the network has been judged by then.
 pub(super) type Delivery = Pin<Box<dyn Future<Output = Response> + Send>>;
@@ -17,8 +18,7 @@ fn at_once(response: Response) -> Delivery {
 
 impl Conversation {
     pub fn is_one_way(&self, face: Face, sighting: &Sighting) -> bool {
-        let (_, receiver) = self.shared.faces.ends(face, sighting.message);
-        (self.shared.outlet(face, receiver)).is_some_and(|outlet| outlet.is_one_way())
+        (self.shared.outlet(face, sighting.message)).is_some_and(|outlet| outlet.is_one_way())
     }
 
     /// Returns once the message's place in the order is fixed. `answers` is the caller that it is
@@ -32,8 +32,8 @@ impl Conversation {
     ) -> Delivery {
         let requests = self.shared.faces.answered_by(face, parcel.sighting.message);
         if !requests.is_empty() {
-            let caller = self.find_caller(face, requests, answers);
-            return at_once(self.reply(face, parcel.sighting, caller).await);
+            let caller = self.find_caller(face, requests, answers, parcel.run);
+            return at_once(self.reply(face, parcel, caller).await);
         }
         let caller = answers.filter(|_| self.is_one_way(face, &parcel.sighting));
         let Some(mut caller) = caller.and_then(|caller| self.take_caller(caller)) else {
@@ -43,16 +43,31 @@ impl Conversation {
             self.respond(caller, refused.clone());
             return at_once(refused);
         }
-        let (talk, run) = (self.clone(), caller.run);
-        let delivery = self.hand_over(face, Parcel { run, ..parcel });
+        let mut parcel = Parcel {
+            run: caller.run,
+            ..parcel
+        };
+        if let Some(cause) = caller.cause {
+            parcel.extras.insert(cause);
+        }
+        let (talk, delivery) = (self.clone(), self.hand_over(face, parcel));
         Box::pin(async move {
             let response = delivery.await;
-            talk.respond(caller, Response::Acknowledged);
+            // The request has had its effect, so the loss of its answer leaves its caller in doubt.
+            let outcome = response.error().map_or(Response::Acknowledged, |error| {
+                Response::Failed(CallError {
+                    failure: Failure::Indefinite,
+                    refused: Some(Side::Reply),
+                    ..error
+                })
+            });
+            talk.respond(caller, outcome);
             response
         })
     }
 
-    async fn reply(&self, face: Face, reply: Sighting, caller: Option<CallerId>) -> Response {
+    async fn reply(&self, face: Face, parcel: Parcel, caller: Option<CallerId>) -> Response {
+        let reply = parcel.sighting;
         let mut caller = caller.and_then(|caller| self.take_caller(caller));
         if let Some(waiting) = &mut caller
             && let Err(refused) = self.judge_reply(waiting, &reply).await
@@ -62,8 +77,18 @@ impl Conversation {
                 .for_each(|caller| self.respond(caller, refused.clone()));
             return refused;
         }
-        // A caller who has gone gets it if it tries again.
-        self.remember_reply(face, &reply);
+        // A caller who does not get it may try again.
+        match caller.as_ref().map(|caller| caller.ticket) {
+            Some(Some(ticket)) => {
+                self.remember_outcome(ticket, Success::Reply(reply.message, reply.payload.clone()));
+            }
+            Some(None) => {}
+            None => self.remember_reply(face, &reply, parcel.run),
+        }
+        if let (Some(key), Some(&cause)) = (&self.key, parcel.extras.get::<Cause>()) {
+            let back = (self.shared.outlets.iter()).filter(|(face, ..)| *face == cause.face);
+            back.for_each(|(.., outlet)| outlet.note_delivered(key, cause));
+        }
         if let Some(caller) = caller {
             self.respond(caller, Response::Reply(reply));
         }
@@ -107,7 +132,7 @@ impl Conversation {
     fn hand_over(&self, face: Face, parcel: Parcel) -> Delivery {
         let faces = &self.shared.faces;
         let (_, receiver) = faces.ends(face, parcel.sighting.message);
-        let Some(outlet) = self.shared.outlet(face, receiver).cloned() else {
+        let Some(outlet) = self.shared.outlet(face, parcel.sighting.message).cloned() else {
             let receiver = faces.names(face).role_name(receiver);
             let refusal = Refusal::Unavailable(format!("there is no route to {receiver}"));
             return at_once(Response::Refused(refusal, Side::Request));

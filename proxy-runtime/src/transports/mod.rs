@@ -8,6 +8,7 @@ mod lines;
 #[cfg(feature = "thrift")]
 mod thrift;
 mod translating;
+mod upstream;
 #[cfg(any(feature = "grpc", feature = "http"))]
 mod web;
 
@@ -24,10 +25,11 @@ use crate::StartError;
 use crate::codecs::{Codecs, Origin, Outcome};
 use crate::options::Limits;
 use crate::sessions::{Call, Engine, Refusal};
-pub(crate) use budget::Budget;
+pub(crate) use budget::{Budget, Share};
 pub(crate) use counters::{Counters, Event};
-pub(crate) use dial::{Dialer, tune};
+pub(crate) use dial::{Dialer, Speech, tune};
 pub(crate) use translating::{Job, Translation, WireOutlet};
+pub(crate) use upstream::{Finder, Upstream};
 
 /// How long a client that has had its last reply may go on sending.
 const LINGER: Duration = Duration::from_secs(30);
@@ -36,23 +38,26 @@ const LINGER: Duration = Duration::from_secs(30);
 pub(crate) type Draining = watch::Receiver<bool>;
 
 /// The way to one callee.
+#[derive(Clone)]
 pub(crate) struct Route {
     pub callee: String,
     /// The listener's wire.
     pub codecs: Codecs,
     pub translation: Option<Translation>,
-    pub dialer: Dialer,
+    pub upstream: Upstream,
     pub engine: Engine,
     /// Some label is enforced, so messages wait for their verdict. Otherwise copies are judged.
     pub enforces: bool,
     pub limits: Limits,
     pub budget: Arc<Budget>,
-    pub counters: Counters,
+    pub counters: Arc<Counters>,
 }
 
 /// One worker's side of a route.
 pub(crate) struct Lane {
     route: Arc<Route>,
+    /// By address, where the broker names the upstream.
+    detours: std::cell::RefCell<std::collections::HashMap<String, Rc<Lane>>>,
     #[cfg(any(feature = "grpc", feature = "http"))]
     pool: web::Pool,
     /// The connections on which a translating proxy makes its own calls.
@@ -66,6 +71,7 @@ impl Lane {
     pub fn new(route: Arc<Route>) -> Lane {
         Lane {
             route,
+            detours: Default::default(),
             #[cfg(any(feature = "grpc", feature = "http"))]
             pool: Default::default(),
             #[cfg(feature = "http")]
@@ -76,6 +82,24 @@ impl Lane {
     }
 
     pub async fn serve(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
+        if self.route.translation.is_some() {
+            return self.relay(socket, connection, draining).await;
+        }
+        // A connection is relayed whole, so no single session can choose where it goes.
+        match self.toward(None).await {
+            Ok(lane) => lane.relay(socket, connection, draining).await,
+            Err(error) => {
+                self.route.counters.count(Event::UpstreamFailure);
+                log!(
+                    "closing a connection for {}: {}",
+                    self.route.callee,
+                    error.message
+                );
+            }
+        }
+    }
+
+    async fn relay(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
         let origin = Origin {
             connection,
             stream: 0,

@@ -11,6 +11,7 @@ mod lines;
 mod peers;
 mod proxy;
 mod relaying;
+mod rpc_messages;
 mod sessions;
 mod start_up;
 mod tls;

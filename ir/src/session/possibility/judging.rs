@@ -63,7 +63,9 @@ impl Candidate<'_> {
             owner,
             edge: EdgeId::default(),
             answers,
-            identity: self.arrival.identity.filter(|_| answers.is_none()),
+            // An answer has a retry key only on a wire where it is a message of its own.
+            identity: (self.arrival.identity)
+                .filter(|it| answers.is_none() || it.retry_key.is_some()),
             fate: Fate::Happened,
             forced: self.forced,
             abandons_run: false,

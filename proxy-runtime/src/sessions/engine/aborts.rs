@@ -97,8 +97,28 @@ impl Engine {
         if let Some(cause) = cause.filter(|_| self.0.modes.contains(&Mode::Enforce)) {
             self.0.transact(|state| {
                 state.trace(|at| Line::aborted(session.clone(), at, abort));
-                state.table.abort(&Key::Named(session), cause);
+                state.table.abort_for_peer(&Key::Named(session), cause);
             });
+        }
+    }
+
+    /// Tells the listeners of every aborted session that has a ledger, since a crash may have come
+    /// before they had heard.
+    pub(crate) fn announce_aborts_again(&self) {
+        let state = self.0.lock();
+        for (name, session) in state.table.with_ledgers() {
+            let Some(refusal) = session.aborted() else {
+                continue;
+            };
+            let cause = refusal.reason.split_once(" is to blame: ");
+            let abort = Abort {
+                blame: self.role_name(refusal.blame).into(),
+                reason: cause.map_or(&*refusal.reason, |(_, cause)| cause).into(),
+            };
+            for listener in &state.aborts.listeners {
+                let refusal = Refusal::Violation(refusal.clone().into());
+                let _ = listener.send((name.clone(), abort.clone(), refusal));
+            }
         }
     }
 

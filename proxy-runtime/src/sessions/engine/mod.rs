@@ -67,7 +67,10 @@ impl Engine {
         if let Some(label) = named.find(|named| !labels().any(|label| label == *named)) {
             return Err(OpenError::UnknownLabel(label.clone()));
         }
-        let intake = Intake::new(&ir);
+        let mut intake = Intake::new(&ir);
+        if settings.session_wire {
+            intake.use_session_wire(&ir);
+        }
         let mut table = Table::new(ir.clone(), settings.retention());
         let ids = (0..).map(MessageId).zip(labels());
         let observed = ids.filter(|(_, label)| settings.mode_of(label) == Mode::Observe);

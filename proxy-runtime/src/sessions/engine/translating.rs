@@ -1,5 +1,6 @@
 //! What only a translating proxy asks of the engine.
 
+use std::io;
 use std::sync::Arc;
 
 use sessc_ir::monitor::{MessageId, Monitor, OnViolation};
@@ -9,7 +10,7 @@ use sessc_ir::value::Value;
 use super::Engine;
 use crate::records::Subject;
 use crate::sessions::call::Decision;
-use crate::sessions::{Attached, Attachment, Key, Refusal};
+use crate::sessions::{Attached, Attachment, Key, Refusal, Table};
 
 impl Engine {
     /// An error if the session has been aborted.
@@ -24,14 +25,47 @@ impl Engine {
     }
 
     pub(crate) fn attach(&self, session: Arc<str>, attachment: Attachment) -> Result<(), Refusal> {
-        self.0
-            .transact(|state| match state.table.attach(session, attachment) {
+        self.keep(|table| table.attach(session, attachment))
+    }
+
+    pub(crate) fn ledger(&self, session: &Arc<str>) -> Option<Vec<u8>> {
+        (self.0).transact(|state| Some(state.table.ledger(session)?.bytes.clone()))
+    }
+
+    pub(crate) fn keep_ledger(&self, session: Arc<str>, ledger: Attachment) -> Result<(), Refusal> {
+        self.keep(|table| table.keep_ledger(session, ledger))
+    }
+
+    pub(crate) fn sessions_with_ledgers(&self) -> Vec<Arc<str>> {
+        let state = self.0.lock();
+        let names = state.table.with_ledgers().map(|(name, _)| name.clone());
+        names.collect()
+    }
+
+    fn keep(&self, store: impl FnOnce(&mut Table) -> io::Result<Verdict>) -> Result<(), Refusal> {
+        self.0.transact(|state| {
+            if state.stopped {
+                return Err(Refusal::Unavailable("the proxy is stopping".into()));
+            }
+            match store(&mut state.table) {
                 Ok(Verdict::Unchecked) => Err(Refusal::Unavailable(
-                    "the proxy cannot keep this session, so it cannot mediate it".into(),
+                    "the proxy cannot keep this session, so it cannot carry it".into(),
                 )),
                 Ok(verdict) => Decision::of(verdict),
                 Err(error) => Err(state.store_refusal(&error)),
-            })
+            }
+        })
+    }
+
+    /// The messages that the session has an edge for, or that it would start with.
+    pub(crate) fn expected(&self, session: &Arc<str>) -> Vec<MessageId> {
+        let monitor = &self.0.ir.monitor;
+        self.0.transact(
+            |state| match state.table.session(&Key::Named(session.clone())) {
+                Some(known) => known.expected(monitor),
+                None => Session::start(monitor, state.table.now()).expected(monitor),
+            },
+        )
     }
 
     /// Whether the session has an edge for this message now.

@@ -116,7 +116,7 @@ impl fmt::Display for OpenError {
         match self {
             OpenError::InUse(path) => write!(
                 f,
-                "the store {} is in use by another proxy; give this one its own --state",
+                "the store {} is in use by another proxy or broker; give this one its own --state",
                 path.display()
             ),
             OpenError::File(path, error) => write!(f, "cannot use {}: {error}", path.display()),

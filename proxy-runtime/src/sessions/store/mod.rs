@@ -17,9 +17,9 @@ use sessc_ir::session::{Event, Session};
 use sessc_ir::{Ir, Time};
 
 use super::table::{Attachment, Key};
-use folder::Folder;
-pub use folder::{OpenError, private_file, random_secret};
-use frames::{Seal, read_frame, write_frame};
+pub use folder::{Folder, OpenError, private_file, random_secret};
+use frames::Seal;
+pub use frames::{read_frame, write_frame};
 
 const FORMAT_VERSION: u32 = 1;
 /// A segment is compacted once it is this much larger than twice its size after the last time.
@@ -37,6 +37,7 @@ pub enum Change<'a> {
     Remove(Key),
     /// Fingerprints of keys.
     Evicted(Vec<u64>),
+    Ledger(Key, Cow<'a, Attachment>),
 }
 
 /// Which IR a segment's sessions run under.

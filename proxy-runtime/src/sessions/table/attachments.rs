@@ -9,7 +9,7 @@ use sessc_ir::monitor::Opens;
 use sessc_ir::session::{Arrival, Phase, Verdict};
 
 use super::finding::MAX_KEY_BYTES;
-use super::{Key, Table};
+use super::{Key, Table, Tracked};
 use crate::sessions::store::Change;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +43,19 @@ impl Table {
 
     /// Starts the session if need be, since a mediator may hold messages before it sends any.
     pub fn attach(&mut self, name: Arc<str>, attachment: Attachment) -> io::Result<Verdict> {
+        let change = Change::Attach(Key::Named(name.clone()), Cow::Borrowed(&attachment));
+        self.keep(name, &change, |tracked| {
+            tracked.attachment = Some(attachment.clone());
+        })
+    }
+
+    /// Stores a change to what is kept with a session, and then lets `make` make it.
+    pub(super) fn keep(
+        &mut self,
+        name: Arc<str>,
+        change: &Change,
+        make: impl FnOnce(&mut Tracked),
+    ) -> io::Result<Verdict> {
         if name.len() > MAX_KEY_BYTES {
             return Ok(Verdict::Unchecked);
         }
@@ -54,10 +67,9 @@ impl Table {
                 Err(verdict) => return Ok(verdict),
             };
         self.copy(slot);
-        let change = Change::Attach(key, Cow::Borrowed(&attachment));
-        let stored = (self.store.as_mut()).map_or(Ok(()), |store| store.write_now(&change));
+        let stored = (self.store.as_mut()).map_or(Ok(()), |store| store.write_now(change));
         if let (Ok(()), Some(tracked)) = (&stored, self.sessions.get_mut(slot)) {
-            tracked.attachment = Some(attachment);
+            make(tracked);
             tracked.active = self.now;
         }
         self.schedule(slot);

@@ -64,11 +64,13 @@ impl Table {
                 Err(verdict) => return Ok((None, verdict)),
             },
         };
+        self.restart_if_only_ledger(slot);
         let verdict = self.deliver(slot, arrival);
         if !matches!(
             verdict,
             Ok(Verdict::Pass | Verdict::Held | Verdict::Unchecked)
         ) && known.is_none()
+            && !self.has_only_ledger(slot)
             && self
                 .session(&key)
                 .is_none_or(|session| session.aborted().is_none())

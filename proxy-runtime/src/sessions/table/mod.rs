@@ -2,6 +2,7 @@
 
 mod attachments;
 mod finding;
+mod ledgers;
 mod persistence;
 mod retention;
 
@@ -53,6 +54,8 @@ struct Tracked {
     dispensable_since: Option<Time>,
     /// What a translating proxy keeps with the session.
     attachment: Option<Attachment>,
+    /// What the session wire does.
+    ledger: Option<Attachment>,
     /// The store's segment in which its history begins.
     segment: u64,
 }
@@ -200,6 +203,14 @@ impl Table {
         }
     }
 
+    /// Ends a session because a peer has, which is put on record since no violation here shows it.
+    pub fn abort_for_peer(&mut self, key: &Key, cause: Box<Violation>) {
+        if self.session(key).is_some_and(|it| it.aborted().is_none()) {
+            self.report(Some(key), |subject| subject.aborted(&cause));
+            self.abort(key, cause);
+        }
+    }
+
     pub fn abort(&mut self, key: &Key, cause: Box<Violation>) {
         let session = self
             .session(key)
@@ -252,9 +263,8 @@ impl Table {
 
     /// Takes the place of any session with this key.
     fn insert(&mut self, key: Key, session: Session, active: Time) -> usize {
-        if let Some(&slot) = self.by_key.get(&key) {
-            self.remove(slot);
-        }
+        let replaced = self.by_key.get(&key).copied();
+        let replaced = replaced.and_then(|slot| self.remove(slot));
         let slot = self.sessions.insert(Tracked {
             key: key.clone(),
             session,
@@ -262,6 +272,7 @@ impl Table {
             wakeup: None,
             dispensable_since: None,
             attachment: None,
+            ledger: replaced.and_then(|tracked| tracked.ledger),
             segment: 0,
         });
         self.by_key.insert(key, slot);
@@ -284,7 +295,7 @@ impl Table {
     }
 
     fn remove_if_blank(&mut self, slot: usize) {
-        if self.phase(slot) == Some(Phase::Blank) {
+        if self.standing(slot) == Some(Phase::Blank) {
             self.remove(slot);
         }
     }

@@ -60,6 +60,13 @@ impl Table {
                     tracked.attachment = Some(attachment.into_owned());
                 }
             }
+            // Whatever the machine, its peers still await their envelopes and receipts.
+            Change::Ledger(key, ledger) => {
+                let slot = self.by_key.get(&key);
+                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
+                    tracked.ledger = Some(ledger.into_owned());
+                }
+            }
             Change::Remove(key) => {
                 if let Some(&slot) = self.by_key.get(&key) {
                     self.remove(slot);
@@ -112,6 +119,9 @@ impl Table {
             tracked.segment = store.segment();
             let (key, session) = (tracked.key.clone(), Cow::Borrowed(&tracked.session));
             store.queue(&Change::Snapshot(key, tracked.active, session));
+            if let Some(ledger) = &tracked.ledger {
+                store.queue(&Change::Ledger(tracked.key.clone(), Cow::Borrowed(ledger)));
+            }
             if let Some(attachment) = &tracked.attachment {
                 store.queue(&Change::Attach(
                     tracked.key.clone(),

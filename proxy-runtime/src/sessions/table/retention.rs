@@ -60,11 +60,12 @@ impl Table {
     }
 
     fn wake(&mut self, slot: usize) {
+        let timer = self.next_timer(slot);
         let Some(tracked) = self.sessions.get_mut(slot) else {
             return;
         };
         tracked.wakeup = None;
-        if let Some(timer) = tracked.session.next_timer(&self.ir.monitor) {
+        if let Some(timer) = timer {
             return match timer < self.now {
                 true => self.step_regardless(slot, Event::Tick),
                 false => self.schedule(slot),
@@ -74,7 +75,7 @@ impl Table {
             // The end of the call schedules it again.
             return;
         }
-        let phase = self.phase(slot).unwrap_or(Phase::Blank);
+        let phase = self.standing(slot).unwrap_or(Phase::Blank);
         let leaves = self.sessions.get(slot).map(|t| self.leaves_at(t, phase));
         if leaves.is_some_and(|leaves| leaves >= self.now) {
             self.schedule(slot);
@@ -96,11 +97,11 @@ impl Table {
     }
 
     pub(super) fn schedule(&mut self, slot: usize) {
-        let (Some(tracked), Some(phase)) = (self.sessions.get(slot), self.phase(slot)) else {
+        let (Some(tracked), Some(phase)) = (self.sessions.get(slot), self.standing(slot)) else {
             return;
         };
         let session = &tracked.session;
-        let needed = session.next_timer(&self.ir.monitor).unwrap_or_else(|| {
+        let needed = self.next_timer(slot).unwrap_or_else(|| {
             let expiry = session.expiry(&self.ir.monitor).filter(|e| *e >= self.now);
             expiry.unwrap_or_else(|| self.leaves_at(tracked, phase))
         });
@@ -129,7 +130,7 @@ impl Table {
             let Some((_, slot)) = self.dispensable.pop_first() else {
                 return false;
             };
-            if self.phase(slot) == Some(Phase::Ended) {
+            if self.standing(slot) == Some(Phase::Ended) {
                 self.remove(slot);
             } else {
                 self.evict(slot);
@@ -139,7 +140,7 @@ impl Table {
     }
 
     fn report_if_incomplete(&mut self, slot: usize, reason: &str) {
-        if let (Some(tracked), Some(Phase::Open)) = (self.sessions.get(slot), self.phase(slot)) {
+        if let (Some(tracked), Some(Phase::Open)) = (self.sessions.get(slot), self.standing(slot)) {
             let (key, expected) = (&tracked.key, tracked.session.expected(&self.ir.monitor));
             self.report(Some(&key.clone()), |s| s.incomplete(&expected, reason));
         }

@@ -32,7 +32,10 @@ pub(super) async fn serve(
         return drop(translating::serve(route, translation, codec, origin, client, draining).await);
     }
     // With no upstream the client's connection just closes, which every client takes as passing.
-    let Ok(server) = route.dialer.note(route.dialer.dial(Speech::Other).await) else {
+    let Ok(server) = route
+        .upstream
+        .note(route.upstream.dial(Speech::Other).await)
+    else {
         return route.counters.count(Event::UpstreamFailure);
     };
     let ((mut reader, writer), server) = (client.into_split(), tokio::io::split(server));

@@ -62,7 +62,9 @@ pub(super) async fn serve(
     stop: impl Future,
 ) -> io::Result<()> {
     // With no upstream the client's connection just closes, as it would with no proxy.
-    let server = route.dialer.note(route.dialer.dial(Speech::Other).await);
+    let server = route
+        .upstream
+        .note(route.upstream.dial(Speech::Other).await);
     let server = server.inspect_err(|_| route.counters.count(Event::UpstreamFailure))?;
     let (replies, server) = tokio::io::split(server);
     let relay = Relay {

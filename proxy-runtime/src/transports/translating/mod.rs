@@ -20,6 +20,7 @@ use crate::sessions::{Failure, Sighting};
 use crate::translation::{Borrowed, CallError, Face, Parcel, Response, Translator};
 
 /// What makes a route one that translates.
+#[derive(Clone)]
 pub(crate) struct Translation {
     pub translator: Translator,
     /// Where the listener is. The upstream is on the other face.

@@ -86,7 +86,7 @@ impl Job {
                 let response = tokio::select! {
                     biased;
                     () = respond.closed() => return,
-                    response = lane.call_in_time(&parcel) => response,
+                    response = lane.find_and_call(&parcel) => response,
                 };
                 let _ = respond.send(response);
                 #[cfg(any(feature = "lines", feature = "thrift"))]
@@ -100,6 +100,13 @@ impl Job {
 }
 
 impl Lane {
+    async fn find_and_call(self: &Rc<Self>, parcel: &Parcel) -> Response {
+        match self.toward(parcel.sighting.session.clone()).await {
+            Ok(lane) => lane.call_in_time(parcel).await,
+            Err(error) => Response::Failed(error),
+        }
+    }
+
     async fn call_in_time(&self, parcel: &Parcel) -> Response {
         let late = |failure, refused| {
             let text = b"the caller's deadline has passed";
@@ -155,6 +162,7 @@ impl Lane {
     }
 
     fn hang_up(&self, session: &Arc<str>) {
+        (self.detours.borrow().values()).for_each(|lane| lane.hang_up(session));
         #[cfg(any(feature = "lines", feature = "thrift"))]
         self.sockets.hang_up(session);
     }

@@ -79,7 +79,9 @@ impl Sockets {
         );
         let socket = match kept {
             Some(socket) => socket,
-            None => route.dialer.note(route.dialer.dial(Speech::Other).await)?,
+            None => route
+                .upstream
+                .note(route.upstream.dial(Speech::Other).await)?,
         };
         Ok(Taken {
             socket,

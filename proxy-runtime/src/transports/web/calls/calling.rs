@@ -32,7 +32,7 @@ impl Lane {
     ) -> Response {
         let route = &*self.route;
         carry_over(&mut head, parcel, passage);
-        let scheme = if route.dialer.upstream.https.is_some() {
+        let scheme = if route.upstream.https().is_some() {
             "https"
         } else {
             "http"
@@ -146,8 +146,8 @@ fn heed_abort(route: &Route, parcel: &Parcel, reply: &HeaderMap) {
 }
 
 fn host(route: &Route) -> String {
-    let upstream = &route.dialer.upstream;
-    (upstream.https.as_ref()).map_or_else(|| upstream.address.to_string(), ToString::to_string)
+    let fixed = route.upstream.address().map(|it| it.address.to_string());
+    (route.upstream.https().map(ToString::to_string).or(fixed)).unwrap_or_default()
 }
 
 fn halted(route: &Route, halt: Halt) -> Response {

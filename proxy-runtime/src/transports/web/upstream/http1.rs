@@ -47,7 +47,7 @@ impl Http1 {
             let mut connection = match kept {
                 Some(connection) => connection,
                 None => route
-                    .dialer
+                    .upstream
                     .note(connect(route).await)
                     .map_err(Unanswered::Unreachable)?,
             };
@@ -90,7 +90,7 @@ impl Http1 {
 }
 
 async fn connect(route: &Route) -> io::Result<Connection> {
-    let socket = TokioIo::new(route.dialer.dial(Speech::Other).await?);
+    let socket = TokioIo::new(route.upstream.dial(Speech::Other).await?);
     let header_size = route.limits.header_size;
     let (sender, connection) = Builder::new()
         .preserve_header_case(true)

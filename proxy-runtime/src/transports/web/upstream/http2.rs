@@ -107,7 +107,7 @@ impl Pool {
         if let Some(leased) = self.lease() {
             return Ok(leased);
         }
-        let connection = route.dialer.note(Connection::open(route).await)?;
+        let connection = route.upstream.note(Connection::open(route).await)?;
         let leased = connection.lease();
         self.connections.borrow_mut().push(connection);
         Ok(leased)
@@ -122,7 +122,7 @@ impl Connection {
     /// Waits for the server's SETTINGS. They give its limit on streams, and until they come, no
     /// request is risked on a peer that may not be an HTTP/2 server at all.
     async fn open(route: &Route) -> io::Result<Connection> {
-        let (socket, writes) = Coalesced::pair(route.dialer.dial(Speech::Http2).await?);
+        let (socket, writes) = Coalesced::pair(route.upstream.dial(Speech::Http2).await?);
         let (sender, mut connection) = Builder::new()
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)

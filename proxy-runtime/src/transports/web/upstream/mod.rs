@@ -50,7 +50,7 @@ pub(super) async fn send(
     body: Body,
 ) -> Result<Response<Body>, Unanswered> {
     let route = client.route();
-    if let Some(name) = &route.dialer.upstream.https {
+    if let Some(name) = route.upstream.https() {
         address_to(&mut head, (!route.outgoing().signs_host()).then_some(name));
     }
     if head.version == Version::HTTP_2 {

@@ -1,0 +1,184 @@
+//! Starts and stops the session wire, and the proxy's offer at a broker.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::{Described, StartError, listen};
+use crate::broker::Directory;
+use crate::options::{MeetingPlan, Speech, UpstreamAddress};
+use crate::rpc;
+use crate::session_wire::{Parts, Wire};
+use crate::sessions::{Engine, Settings, StateLocation, random_secret};
+use crate::translation::{Face, Outlet, Translator};
+use crate::transports::{Budget, Dialer, Finder};
+
+/// What can be opened before the store.
+pub(super) struct Prepared {
+    pub described: Vec<Described>,
+    listeners: Vec<(Face, TcpListener)>,
+    upstreams: Vec<(Face, RoleId, Dialer)>,
+    broker: Option<Dialer>,
+    address: Option<String>,
+    upstream_ca: Option<PathBuf>,
+}
+
+pub(super) struct Meeting {
+    wire: Arc<Wire>,
+    directory: Option<Arc<Directory>>,
+    listeners: Vec<(Face, TcpListener)>,
+    upstreams: Vec<(Face, RoleId, Dialer)>,
+    renewing: JoinSet<()>,
+}
+
+impl Prepared {
+    /// `called_at` is where the role takes calls on its other wires, if it does.
+    pub async fn new(
+        ir: &Ir,
+        plan: MeetingPlan,
+        upstream_ca: Option<&Path>,
+        called_at: Option<SocketAddr>,
+    ) -> Result<Prepared, StartError> {
+        let speech = Speech::of(ir);
+        let (mut described, mut listeners, mut upstreams) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reached_at = called_at;
+        for route in plan.routes {
+            let face = speech.listening(route.callee);
+            let mut bound = None;
+            if let Some(address) = &route.listen {
+                let listener = listen(address).await?;
+                bound = Some(listener.local_addr()?);
+                rpc::warn_if_exposed("the session wire", listener.local_addr()?);
+                reached_at = bound.filter(|_| face == Face::Network).or(reached_at);
+                listeners.push((face, listener));
+            }
+            if let Some(upstream) = &route.upstream {
+                for peer in speech.peers(face.other(), route.callee) {
+                    upstreams.push((
+                        face.other(),
+                        peer,
+                        Dialer::new(upstream.clone(), upstream_ca)?,
+                    ));
+                }
+            }
+            described.push(Described {
+                callee: ir.monitor.role_name(route.callee).into(),
+                listen: bound,
+                upstream: route.upstream.as_ref().map(UpstreamAddress::to_string),
+            });
+        }
+        let anywhere = reached_at.filter(|address| address.ip().is_unspecified());
+        if let (Some(address), Some(_), None) = (anywhere, &plan.broker, &plan.advertise) {
+            return Err(StartError::new(format!(
+                "peers cannot dial {address}: tell the broker where this proxy is with --advertise"
+            )));
+        }
+        let advertised = plan.advertise.as_ref().map(UpstreamAddress::to_string);
+        Ok(Prepared {
+            described,
+            listeners,
+            upstreams,
+            broker: (plan
+                .broker
+                .map(|it| Dialer::new(it, upstream_ca))
+                .transpose())?,
+            address: advertised.or(reached_at.map(|address| address.to_string())),
+            upstream_ca: upstream_ca.map(Path::to_path_buf),
+        })
+    }
+
+    /// Registers at the broker, which may turn the proxy away.
+    pub async fn open(
+        self,
+        ir: &Ir,
+        engine: Engine,
+        budget: Arc<Budget>,
+        settings: &Settings,
+    ) -> Result<Meeting, StartError> {
+        let endpoint = endpoint(&settings.state)?;
+        let directory = |dialer| Directory::new(dialer, ir, endpoint.clone(), self.address);
+        let directory = self.broker.map(directory).map(Arc::new);
+        let mut renewing = JoinSet::new();
+        if let Some(directory) = directory.clone() {
+            renewing.spawn(directory.register().await?);
+        }
+        let parts = Parts {
+            engine,
+            budget,
+            endpoint,
+            broker: directory.clone(),
+            upstream_ca: self.upstream_ca,
+            idle: settings.idle,
+        };
+        Ok(Meeting {
+            wire: Wire::new(ir, parts),
+            directory,
+            listeners: self.listeners,
+            upstreams: self.upstreams,
+            renewing,
+        })
+    }
+}
+
+impl Meeting {
+    pub fn outlets(&self) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
+        self.wire.outlets()
+    }
+
+    pub fn finder(&self, callee: RoleId) -> Arc<dyn Finder> {
+        self.wire.finder(callee)
+    }
+
+    pub fn start(&mut self, translator: Translator, max_connections: u32) {
+        (self.wire).start(translator, std::mem::take(&mut self.upstreams));
+        for (face, listener) in self.listeners.drain(..) {
+            self.wire.listen(face, listener, max_connections);
+        }
+    }
+
+    /// No call whose fate matters is made while the result is kept.
+    pub async fn drain(&mut self) -> impl Sized + use<> {
+        self.renewing.shutdown().await;
+        if let Some(directory) = &self.directory {
+            directory.withdraw().await;
+        }
+        self.wire.drain().await
+    }
+
+    pub async fn stop(&self) {
+        self.wire.stop().await;
+    }
+}
+
+impl Drop for Meeting {
+    fn drop(&mut self) {
+        self.wire.release();
+    }
+}
+
+/// The proxy's name on the wire, which lasts as long as its sessions do.
+fn endpoint(state: &StateLocation) -> io::Result<String> {
+    let random = random_secret()?.into_iter().take(16);
+    let fresh: String = random.map(|byte| format!("{byte:02x}")).collect();
+    let StateLocation::Directory(folder) = state else {
+        return Ok(fresh);
+    };
+    let path = folder.join("endpoint");
+    match std::fs::read_to_string(&path) {
+        Ok(kept) if kept.len() == fresh.len() => Ok(kept),
+        _ => {
+            let mut file = crate::sessions::private_file()
+                .write(true)
+                .truncate(true)
+                .open(path)?;
+            io::Write::write_all(&mut file, fresh.as_bytes())?;
+            file.sync_all().map(|()| fresh)
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Stands in for `meeting.rs` in a proxy that is built without the session wire.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+
+use super::{Described, StartError};
+use crate::options::MeetingPlan;
+use crate::sessions::{Engine, Settings};
+use crate::translation::{Face, Outlet, Translator};
+use crate::transports::{Budget, Finder};
+
+pub(super) struct Prepared {
+    pub described: Vec<Described>,
+    meeting: Meeting,
+}
+
+pub(super) enum Meeting {}
+
+impl Prepared {
+    pub async fn new(
+        _: &Ir,
+        _: MeetingPlan,
+        _: Option<&Path>,
+        _: Option<SocketAddr>,
+    ) -> Result<Prepared, StartError> {
+        let subject = "a broker, or a peer with no `link`,";
+        Err(StartError::missing_feature(subject, "session-wire"))
+    }
+
+    pub async fn open(
+        self,
+        _: &Ir,
+        _: Engine,
+        _: Arc<Budget>,
+        _: &Settings,
+    ) -> Result<Meeting, StartError> {
+        Ok(self.meeting)
+    }
+}
+
+impl Meeting {
+    pub fn outlets(&self) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
+        match *self {}
+    }
+
+    pub fn finder(&self, _: RoleId) -> Arc<dyn Finder> {
+        match *self {}
+    }
+
+    pub fn start(&mut self, _: Translator, _: u32) {}
+
+    pub async fn drain(&mut self) {}
+
+    pub async fn stop(&self) {}
+}

@@ -1,0 +1,250 @@
+//! The session wire, on either face of a proxy. `docs/session-wire.md` has its rules.
+//!
+//! A sender keeps each envelope in the session's ledger until its final receipt, and a receiver
+//! keeps only what became of it. So whatever a crash interrupts, the envelope comes again.
+
+mod finder;
+mod ledger;
+mod links;
+mod names;
+mod outlet;
+mod payload;
+mod posting;
+mod receiving;
+mod refusals;
+mod routing;
+mod turns;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use sessc_ir::Ir;
+use sessc_ir::monitor::RoleId;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
+
+use crate::broker::Directory;
+use crate::rpc;
+use crate::sessions::Engine;
+use crate::translation::{Cause, Face, Outlet, Translator};
+use crate::transports::{Budget, Dialer};
+use links::Links;
+use names::Names;
+use outlet::FaceOutlet;
+use posting::Post;
+use receiving::{Lane, LaneKey};
+
+/// The most envelopes of one sequence that may be sent and lack a final receipt.
+const WINDOW: usize = 64;
+
+/// The talk with one peer role: with the peer itself on the network's face, and with the program
+/// in that peer's name on the component's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Way {
+    face: Face,
+    peer: RoleId,
+}
+
+pub(crate) struct Parts {
+    pub engine: Engine,
+    pub budget: Arc<Budget>,
+    pub endpoint: String,
+    pub broker: Option<Arc<Directory>>,
+    pub upstream_ca: Option<PathBuf>,
+    pub idle: Duration,
+}
+
+pub(crate) struct Wire {
+    protocol: String,
+    endpoint: String,
+    network: Names,
+    /// None where the program speaks the role's own messages.
+    component: Option<Names>,
+    has_plan: bool,
+    engine: Engine,
+    budget: Arc<Budget>,
+    broker: Option<Arc<Directory>>,
+    upstream_ca: Option<PathBuf>,
+    idle: Duration,
+    /// No sequence from an earlier start of the proxy is above this.
+    started: u64,
+    state: Mutex<State>,
+    links_changed: watch::Sender<()>,
+    /// Read while a program has a call that could not be made again, and written to drain.
+    exposures: Arc<RwLock<()>>,
+    runtime: Handle,
+    /// Each task holds a receiver.
+    stopping: watch::Sender<bool>,
+}
+
+struct State {
+    engine: Engine,
+    roles: Vec<String>,
+    /// It holds this wire's outlets, so it is let go at the end.
+    translator: Option<Translator>,
+    /// The addresses that the operator gave.
+    upstreams: HashMap<Way, String>,
+    links: Links,
+    lanes: HashMap<LaneKey, Lane>,
+    posts: HashMap<(Arc<str>, Way), Post>,
+}
+
+impl Way {
+    fn of(cause: Cause) -> Way {
+        Way {
+            face: cause.face,
+            peer: cause.peer,
+        }
+    }
+}
+
+impl Wire {
+    /// Call this on the runtime that is to do the wire's work.
+    pub fn new(ir: &Ir, parts: Parts) -> Arc<Wire> {
+        Arc::new(Wire {
+            protocol: ir.protocol.clone(),
+            endpoint: parts.endpoint,
+            network: Names::new(ir),
+            component: ir.component_side().as_ref().map(Names::new),
+            has_plan: (ir.component.as_ref()).is_some_and(|it| it.mediator.plan.is_some()),
+            engine: parts.engine.clone(),
+            budget: parts.budget,
+            broker: parts.broker,
+            upstream_ca: parts.upstream_ca,
+            idle: parts.idle,
+            started: clock_sequence(),
+            state: Mutex::new(State {
+                engine: parts.engine,
+                roles: ir.monitor.roles.clone(),
+                translator: None,
+                upstreams: HashMap::new(),
+                links: Links::default(),
+                lanes: HashMap::new(),
+                posts: HashMap::new(),
+            }),
+            links_changed: watch::Sender::new(()),
+            exposures: Arc::default(),
+            runtime: Handle::current(),
+            stopping: watch::Sender::new(false),
+        })
+    }
+
+    pub fn outlets(self: &Arc<Self>) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
+        let own = (self.ways(Face::Component).take(1)).map(|way| (way, self.network.monitor.role));
+        let peers = self.ways(Face::Network).map(|way| (way, way.peer));
+        let outlet = |(way, receiver): (Way, RoleId)| {
+            let outlet: Arc<dyn Outlet> = Arc::new(FaceOutlet(self.clone(), way.face, receiver));
+            (way.face, receiver, outlet)
+        };
+        own.chain(peers).map(outlet).collect()
+    }
+
+    /// Begins to dial, and takes up the stored sessions where they were.
+    pub fn start(self: &Arc<Self>, translator: Translator, upstreams: Vec<(Face, RoleId, Dialer)>) {
+        let mut state = self.lock();
+        state.translator = Some(translator);
+        for (face, peer, dialer) in upstreams {
+            let (way, address) = (Way { face, peer }, dialer.upstream.to_string());
+            self.start_dialling(&mut state, way, &address, dialer, None);
+            state.upstreams.insert(way, address);
+        }
+        for session in self.engine.sessions_with_ledgers() {
+            let ledger = state.ledger(&session);
+            for (way, channel) in &ledger.channels {
+                // The peer may have no address for this proxy, and so wait to be dialled.
+                if let Some(address) = self.address(&state, &ledger, *way) {
+                    self.link_at(&mut state, *way, &address);
+                }
+                if !channel.outbox.is_empty() {
+                    self.wake_post(&mut state, &session, *way);
+                }
+            }
+        }
+        drop(state);
+        self.engine.announce_aborts_again();
+    }
+
+    pub fn listen(self: &Arc<Self>, face: Face, listener: TcpListener, max_connections: u32) {
+        let wire = self.clone();
+        self.spawn(rpc::serve(listener, max_connections, move |request| {
+            wire.clone().answer(face, request)
+        }));
+    }
+
+    /// Ends once stopping would cut no call whose fate matters. No such call begins meanwhile, or
+    /// while the result is kept.
+    pub async fn drain(&self) -> OwnedRwLockWriteGuard<()> {
+        self.exposures.clone().write_owned().await
+    }
+
+    pub async fn stop(&self) {
+        self.stopping.send_replace(true);
+        self.stopping.closed().await;
+    }
+
+    /// Fails the calls that still wait. Call it once the engine has shut down, so that the store
+    /// does not hear of that: their envelopes go on after a restart.
+    pub fn release(&self) {
+        let mut state = self.lock();
+        state.translator = None;
+        state.lanes.clear();
+        state.posts.clear();
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let mut stopping = self.stopping.subscribe();
+        self.runtime.spawn(async move {
+            tokio::select! {
+                biased;
+                _ = stopping.wait_for(|stopping| *stopping) => {}
+                () = work => {}
+            }
+        });
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn names(&self, face: Face) -> &Names {
+        match (face, &self.component) {
+            (Face::Component, Some(component)) => component,
+            _ => &self.network,
+        }
+    }
+
+    fn ways(&self, face: Face) -> impl Iterator<Item = Way> {
+        let peers = self.names(face).peers.iter();
+        peers.map(move |&peer| Way { face, peer })
+    }
+
+    /// The sender and the receiver of what comes in.
+    fn inward(&self, way: Way) -> (RoleId, RoleId) {
+        let own = self.network.monitor.role;
+        match way.face {
+            Face::Network => (way.peer, own),
+            Face::Component => (own, way.peer),
+        }
+    }
+
+    fn outward(&self, way: Way) -> (RoleId, RoleId) {
+        let (from, to) = self.inward(way);
+        (to, from)
+    }
+
+    fn role_names(&self, (from, to): (RoleId, RoleId)) -> (&str, &str) {
+        let monitor = &self.network.monitor;
+        (monitor.role_name(from), monitor.role_name(to))
+    }
+}
+
+/// Sequences come from the clock, so that they still rise if this end forgets a key before the
+/// other does.
+fn clock_sequence() -> u64 {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    now.as_micros() as u64
+}

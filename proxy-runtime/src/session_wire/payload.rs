@@ -1,0 +1,56 @@
+//! Payloads as the wire's JSON.
+
+use serde_json::Value as Json;
+use sessc_ir::json::{self, Origin, Secrets};
+use sessc_ir::types::{Field, Type};
+use sessc_ir::value::Value;
+
+use crate::sessions::Fault;
+
+pub(super) const MAX_BYTES: usize = 4_000_000;
+
+/// A payload as it came, for a proxy that changes no message. Only so do opaque values survive.
+#[derive(Clone)]
+pub(super) struct Original(pub String);
+
+pub(super) fn read(text: &str, fields: &[Field]) -> Result<Vec<Value>, Fault> {
+    if text.len() > MAX_BYTES {
+        return Err(Fault::Unreadable(too_large()));
+    }
+    let json = serde_json::from_str(if text.is_empty() { "{}" } else { text });
+    let json: Json = json.map_err(|_| Fault::Unreadable("the payload is not JSON".into()))?;
+    json::read_fields(&json, fields, Origin::Body).map_err(|it| Fault::Invalid(it.to_string()))
+}
+
+pub(super) fn write(values: &[Value], fields: &[Field]) -> String {
+    let mut json = json::write_fields(values, fields, Secrets::Reveal);
+    quote_fields(&mut json, fields);
+    json.to_string()
+}
+
+pub(super) fn too_large() -> String {
+    format!("the payload is larger than the session wire's limit of {MAX_BYTES} bytes")
+}
+
+fn quote_fields(json: &mut Json, fields: &[Field]) {
+    for field in fields {
+        if let Some(member) = json.get_mut(&field.name) {
+            quote_integers(member, &field.ty);
+        }
+    }
+}
+
+/// JavaScript would round a large number as it reads it.
+fn quote_integers(json: &mut Json, ty: &Type) {
+    match (ty, &mut *json) {
+        (Type::Int | Type::Uint, Json::Number(number)) => *json = number.to_string().into(),
+        (Type::List(item), Json::Array(items)) => {
+            items.iter_mut().for_each(|it| quote_integers(it, item));
+        }
+        (Type::Map(_, item), Json::Object(members)) => {
+            members.values_mut().for_each(|it| quote_integers(it, item));
+        }
+        (Type::Record(record), _) => quote_fields(json, &record.fields),
+        _ => {}
+    }
+}
