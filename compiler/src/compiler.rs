@@ -109,6 +109,7 @@ impl Compiler {
             expr::codes::CODES,
             wires::CODES,
             local::CODES,
+            crate::verify::CODES,
             components::CODES,
             format::CODES,
         ];

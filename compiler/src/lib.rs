@@ -24,6 +24,7 @@ pub mod solver;
 pub mod source;
 pub mod starter;
 pub mod syntax;
+pub mod verify;
 pub mod views;
 pub mod wires;
 

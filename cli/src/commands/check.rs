@@ -27,7 +27,7 @@ pub struct Check {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+pub(super) enum Format {
     /// Marked excerpts, on standard error
     Text,
     /// One array of diagnostics, on standard output

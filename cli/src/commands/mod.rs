@@ -10,6 +10,7 @@ mod init;
 mod project;
 mod replay;
 mod run;
+mod verify;
 
 use clap::Subcommand;
 use sessc_compiler::Compiler;
@@ -32,6 +33,8 @@ pub enum Command {
     Broker(broker::Broker),
     /// Print the records that an enforcing proxy would for a trace
     Replay(replay::Replay),
+    /// Check that hand-written roles work together
+    Verify(verify::Verify),
     /// Lay protocol files out in the standard way
     Fmt(fmt::Fmt),
     /// Write one HTML page that shows a protocol
@@ -51,6 +54,7 @@ impl Command {
             Command::Run(command) => exit_code(command.run(compiler)),
             Command::Broker(command) => exit_code(command.run()),
             Command::Replay(command) => exit_code(command.run(compiler)),
+            Command::Verify(command) => exit_code(command.run(compiler)),
             Command::Fmt(command) => command.run(&compiler),
             Command::Doc(command) => exit_code(command.run(compiler)),
             Command::Explain(command) => exit_code(command.run(&compiler)),

@@ -5,4 +5,5 @@ mod guards;
 mod language;
 mod outline;
 mod translation;
+mod verify;
 mod wires;

@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod codecs;
+mod consequences;
 mod grpc_streams;
 mod grpc_unary;
 mod http_wire;
