@@ -5,9 +5,13 @@ from pathlib import Path
 import pytest
 
 from adapters import corpus, samples
+from adapters.samples import TRAVEL
 from adapters.typescript.node import TSC, install_customer, run
+from harness.grpc_peers import Server
 from harness.process import Process
+from harness.proxy import Proxy
 from harness.sessc import ROOT, binary
+from travel.peers import CARD, HANDLERS, decode
 
 HERE = Path(__file__).parent
 BOOKED = "refused refinement Customer\nbooked TP1351 9007199254740993\n"
@@ -50,3 +54,18 @@ def routes(workspace, tmp_path, own):
 
 def test_an_installed_customer_books_a_flight(customer, routes, tmp_path):
     assert run(*customer, "-", *routes, cwd=tmp_path) == BOOKED
+
+
+def test_it_books_with_an_unmodified_provider_behind_a_proxy(customer, routes, tmp_path, own):
+    shutil.copy(TRAVEL.with_suffix(".proto"), tmp_path)
+    unlinked = re.sub(r"^link .*", "", TRAVEL.read_text(), flags=re.M)
+    (tmp_path / "travel.scr").write_text(unlinked + "component Desk plays Provider { speaks Rpc; }")
+    provider = own(Server(HANDLERS))
+    command = [binary("sessc"), "run", "travel.scr", "--component", "Desk"]
+    proxy = own(Proxy(command, {"Provider": provider.address}, tmp_path))
+
+    route = f"Provider={proxy.addresses['Provider']}"
+    assert run(*customer, "-", routes[0], route, cwd=tmp_path) == BOOKED
+    [booking] = [decode("BookRequest", call.body) for call in provider.received]
+    assert (booking.token, booking.payment.card) == ("ref-TP1351", CARD)
+    assert proxy.all_violations() == []

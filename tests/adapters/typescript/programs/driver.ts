@@ -51,12 +51,17 @@ function replay(ir: Ir, trace: Line[]): MonitorRecord[] {
         records.push({ event: "violation", session, kind, blame, label, expected, source, reason });
     } else {
       const { fields } = machine.message(message);
-      let [values, fault] = [fields.map((): Value => undefined), undefined as string | undefined];
-      try {
-        values = readFields(payload, fields);
-      } catch (error) {
-        fault = String(error);
-      }
+      let fault: string | undefined;
+      const read = (some: typeof fields): Value => {
+        try {
+          return readFields(payload, some)[0];
+        } catch (error) {
+          fault ??= String(error);
+          return undefined;
+        }
+      };
+      const values = fields.map((field) => read([field]));
+      read([]);
       const lenient = ir.wires.some((wire) => wire.lenient);
       const arrival = table.arrival({ message, payload: values, session, retryKey: retry, fault }, call, lenient);
       arrival.ordered = ir.wires.some(

@@ -128,6 +128,8 @@ for (const [side, travel, lease] of [
     await call("Put", { lease: 5 });
     await call("LeaseRevoke", { ID });
     await assert.rejects(call("Put", { lease: ID }), { code: status.FAILED_PRECONDITION });
+    await call("LeaseGrant", { TTL: 10 });
+    await call("Put", { lease: ID });
     assert.deepEqual(
       records.map(({ event, session }) => [event, session]),
       [
@@ -189,7 +191,9 @@ for (const [side, feed] of [
       Open: (_: unknown, done: any) => done(null, { id: "f" }),
       Push: (call: any, done: any) => {
         let sum = 0;
-        call.on("data", ({ n }: any) => (sum += Number(n))).on("end", () => done(null, { sum }));
+        call
+          .on("data", ({ n }: any) => (sum += Number(n)))
+          .on("end", () => done(sum === 3 ? { code: status.NOT_FOUND } : null, { sum }));
       },
       Watch: (call: any) => [1, 2, 0, 3].forEach((n) => call.write({ n })),
     };
@@ -199,6 +203,7 @@ for (const [side, feed] of [
     await assert.rejects(call("Open", { ...opening, quotas: {} }), { code: status.FAILED_PRECONDITION });
     await call("Open", opening);
     await assert.rejects(push(0), { code: status.FAILED_PRECONDITION });
+    await assert.rejects(push(3), { code: status.NOT_FOUND });
     assert.equal((await push(4)).sum, "4");
     const items: string[] = [];
     const [error] = await once(

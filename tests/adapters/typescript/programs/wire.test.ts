@@ -93,3 +93,16 @@ test("an address of the wrong role, and a role that is no peer, are named", asyn
   });
   await assert.rejects(open(t, customer, { peers: { agent: address } }), /agent is no peer of Customer/);
 });
+
+test("roles find each other through the broker, even one that is offered late", async (t) => {
+  const child = spawn(process.env.SESSC ?? "", ["broker", "--listen", listen, "--state", "memory"]);
+  t.after(() => child.kill());
+  const [ready] = await once(createInterface(child.stdout), "line");
+  const broker: string = JSON.parse(ready).listen;
+  void (await open(t, agent, { listen, broker })).party.serve(playAgent);
+  const { party } = await open(t, customer, { broker });
+  const start = await party.start();
+  void (await open(t, provider, { listen, broker })).party.serve(playProvider);
+  assert((await playCustomer(start)) instanceof customer.End);
+  assert.equal((await party.run(playCustomer, "chosen")).sessionId, "chosen");
+});

@@ -16,6 +16,8 @@ const REFUSED = "sessc-refused";
 const ABORTED = "sessc-aborted";
 /** Clients commonly refuse more than 8 KiB of trailers. */
 const MAX_DETAILS = 2048;
+/** How many requests of a stream that has had no reply can still be undone. */
+const UNDOABLE = 16;
 /** The errors after which a request has had no effect. */
 const DEFINITE = [
   status.INVALID_ARGUMENT,
@@ -50,6 +52,10 @@ export class WatchedCall {
   #isShared = false;
   /** Each discards a message that is held. */
   readonly #withdrawals = new Set<() => void>();
+  /** A stream's requests that the server has yet to show that it took. */
+  readonly #open: [Tracked, number][] = [];
+  /** "assumed": some requests count as happened although the server has answered none. */
+  #progress: "unanswered" | "assumed" | "answered" = "unanswered";
   #hasForwarded = false;
   #isOver = false;
 
@@ -103,6 +109,7 @@ export class WatchedCall {
       body: () => this.method.responseSerialize(message),
       stream: this.#stream,
     });
+    this.#settleOpen("acknowledged");
     const outcome = this.#match(seen, status.OK);
     return typeof outcome === "string" ? "pass" : this.#judgeReply(seen, outcome);
   }
@@ -117,6 +124,7 @@ export class WatchedCall {
     let outcome: Outcome = refused === "request" ? "definite" : "indefinite";
     if (refused === undefined)
       outcome = code === status.OK && !this.#isUnary ? "acknowledged" : this.#match(seen, code);
+    this.#settleOpen(typeof outcome === "string" ? outcome : "acknowledged");
     const fate = typeof outcome === "string" ? "pass" : await this.#judgeReply(seen, outcome);
     this.#close(typeof outcome === "string" ? outcome : "indefinite");
     return fate;
@@ -132,6 +140,25 @@ export class WatchedCall {
     if (this.#tracked) this.table.endCall(this.#tracked, this.#id, ending);
     this.#tracked = undefined;
     for (const withdraw of this.#withdrawals) withdraw();
+    this.#settleOpen(ending);
+  }
+
+  #keepOpen(tracked: Tracked, call: number): void {
+    const kept = this.#progress === "answered" ? 0 : UNDOABLE;
+    const taken = this.#open.push([tracked, call]) - kept;
+    if (taken > 0 && kept > 0) this.#progress = "assumed";
+    for (const [session, old] of this.#open.splice(0, taken)) this.table.endCall(session, old, "acknowledged");
+  }
+
+  #settleOpen(ending: Ending): void {
+    // Latest first, since each may stand on the one before it.
+    for (const [tracked, call] of this.#open.splice(0).reverse()) {
+      // The client may well start again, and would be blamed for repeating itself.
+      if (ending === "definite" && this.#progress === "assumed")
+        this.table.giveUp(tracked, "a stream failed, and is too long to undo");
+      else this.table.endCall(tracked, call, ending);
+    }
+    this.#progress = "answered";
   }
 
   /** The session of a stream's message. One whose key is left at zero joins the one before it. */
@@ -171,13 +198,14 @@ export class WatchedCall {
     return this.#judge(this.#isUnary ? sighting : { ...sighting, session: this.#join(seen, key) }, "reply", lenient);
   }
 
-  #judge(sighting: Sighting, side: "request" | "reply", lenient: boolean): Promise<Fate> {
-    if (this.#isOver) return Promise.resolve("drop");
-    const arrival = this.table.arrival(sighting, this.#isUnary ? this.#id : undefined, lenient);
-    return new Promise((resolve) => {
-      let tracked = this.#tracked;
+  async #judge(sighting: Sighting, side: "request" | "reply", lenient: boolean): Promise<Fate> {
+    if (this.#isOver) return "drop";
+    const call = this.#isUnary ? this.#id : ++calls;
+    const arrival = this.table.arrival(sighting, call, lenient);
+    let tracked = this.#tracked;
+    const fate = await new Promise<Fate>((resolve) => {
       const withdraw = (): void => {
-        tracked?.session.withdraw(arrival);
+        if (tracked) this.table.endCall(tracked, call, "definite");
         resolve("drop");
       };
       const decide = (refusal: Refusal | undefined): void => {
@@ -194,6 +222,11 @@ export class WatchedCall {
         decide(undefined);
       }
     });
+    if (tracked && fate === "pass" && !this.#isUnary) {
+      if (side === "request") this.#keepOpen(tracked, call);
+      else this.table.endCall(tracked, call, "acknowledged");
+    }
+    return fate;
   }
 
   #refuse(refusal: Refusal, message: number, side: "request" | "reply"): Fate {

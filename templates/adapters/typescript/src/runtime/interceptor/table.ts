@@ -117,12 +117,8 @@ export class Table {
       return undefined;
     }
     const tracked = known ?? this.#open(key, opens, arrival.message);
-    let isRefused = false as boolean;
-    this.#deliver(tracked, arrival, (refusal) => {
-      isRefused = refusal !== undefined;
-      decide(refusal);
-    });
-    if (isRefused && !known && !tracked.session.aborted) this.#remove(tracked);
+    const fate = this.#deliver(tracked, arrival, decide);
+    if (fate === "refused" && !known && !tracked.session.aborted) this.#remove(tracked);
     return tracked;
   }
 
@@ -132,16 +128,24 @@ export class Table {
       decide(tracked.session.aborted);
       return;
     }
-    // A key that is known already was born by an earlier attempt, whose session stands.
-    if (born !== undefined && !this.#byKey.has(born) && !this.#evicted.has(digest(born))) {
-      if (tracked.key !== undefined) this.#byKey.delete(tracked.key);
-      tracked.key = born;
-      this.#byKey.set(born, tracked);
-    }
+    const own = tracked.key;
+    if (born !== undefined && born !== own && this.#isFree(born, tracked.session, arrival.call))
+      this.#rename(tracked, born);
+    // No later message can find a session with no key, so nothing could release its reply.
     const isLost = tracked.key === undefined;
-    // No later message can find such a session, so nothing could release its reply.
-    if (this.#deliver(tracked, isLost ? { ...arrival, ordered: true } : arrival, decide) && isLost) decide(undefined);
-    if (isLost) this.#remove(tracked);
+    const fate = this.#deliver(tracked, isLost ? { ...arrival, ordered: true } : arrival, decide);
+    if (fate === "held" && isLost) decide(undefined);
+    // The caller never learns the key, so the reply to its next attempt may bring it again.
+    if (fate === "refused" && !tracked.session.aborted) this.#rename(tracked, own);
+    if (tracked.key === undefined) this.#remove(tracked);
+  }
+
+  /** Stops following a session. */
+  giveUp(tracked: Tracked, reason: string): void {
+    if (tracked.isRemoved) return;
+    this.record({ event: "unchecked", session: tracked.key, reason });
+    this.#remove(tracked);
+    this.#schedule(this.#track(tracked.key, false));
   }
 
   endCall(tracked: Tracked, call: number, ending: Ending): void {
@@ -188,12 +192,34 @@ export class Table {
     }
   }
 
-  #deliver(tracked: Tracked, arrival: Arrival, decide: Decide): boolean {
+  /** A server may hand out the key of an ended session again, but the reply to a retry only repeats it. */
+  #isFree(key: string, own: Session, call: number | undefined): boolean {
+    const request = own.requestOf(call);
+    const reopens = request !== undefined && this.machine.request(request)?.opens === "new_or_ended_key";
+    const former = this.#byKey.get(key)?.session;
+    if (!former) return reopens || !this.#evicted.has(digest(key));
+    const phase = former.phase(this.clock.now());
+    const isOver = reopens ? phase !== "open" && phase !== "blank" : phase === "ended" && !former.aborted;
+    return isOver && !own.retries(former);
+  }
+
+  #rename(tracked: Tracked, key: string | undefined): void {
+    if (tracked.key !== undefined) this.#byKey.delete(tracked.key);
+    tracked.key = key;
+    if (key === undefined) return;
+    const former = this.#byKey.get(key);
+    if (former) this.#remove(former);
+    this.#byKey.set(key, tracked);
+  }
+
+  #deliver(tracked: Tracked, arrival: Arrival, decide: Decide): "passed" | "held" | "refused" {
+    let isRefused = false as boolean;
     const isHeld = tracked.session.receive(arrival, (tracked.active = this.clock.now()), ({ refusal }) => {
+      isRefused = refusal !== undefined;
       decide(refusal);
     });
     this.#schedule(tracked);
-    return isHeld;
+    return isHeld ? "held" : isRefused ? "refused" : "passed";
   }
 
   #schedule(tracked: Tracked): void {

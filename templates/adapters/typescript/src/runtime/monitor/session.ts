@@ -2,11 +2,12 @@
 // caller tells the time.
 
 import { Aborted, LimitReached, Violation } from "../errors.js";
+import { same } from "../values/value.js";
 import type { Ending } from "./calls.js";
 import { expiryOf, latest, nameOf, nextDeadline } from "./deadlines.js";
 import type { Deadline } from "./deadlines.js";
 import type { Arrival, Taken } from "./judging.js";
-import { MAX_HELD, MAX_HISTORY, MAX_OVERLAP } from "./machine.js";
+import { MAX_HELD, MAX_OVERLAP } from "./machine.js";
 import type { Machine } from "./machine.js";
 import { Rejection } from "./matching.js";
 import { Position } from "./position.js";
@@ -87,11 +88,6 @@ export class Session {
     this.#release();
   }
 
-  /** Discards a held message whose sender has gone. */
-  withdraw(arrival: Arrival): void {
-    this.#held = this.#held.filter((held) => held.arrival !== arrival);
-  }
-
   tick(now: bigint): void {
     this.#now = now;
     for (let deadline; (deadline = this.#deadline()) && now > deadline.at; ) {
@@ -145,9 +141,20 @@ export class Session {
     return [...judged, ...held].flatMap(({ call }) => call ?? []);
   }
 
-  /** Whether open calls have brought the session to a limit. */
-  isCrowded(): boolean {
-    return this.#possibilities.live.some((it) => it.journal.length >= MAX_HISTORY || it.attempts.length >= MAX_OVERLAP);
+  /** The request of an open call. */
+  requestOf(call: number | undefined): number | undefined {
+    return call === undefined ? undefined : this.#possibilities.live[0]?.attemptOf(call)?.message;
+  }
+
+  /** Whether this session began with a retry of a request that `earlier` remembers. */
+  retries(earlier: Session): boolean {
+    const [first] = this.#repeatable();
+    return earlier.#repeatable().some((request) => same(request, first));
+  }
+
+  #repeatable(): unknown[] {
+    const requests = this.#possibilities.live.flatMap(({ journal, remembered }) => [...journal, ...remembered]);
+    return requests.filter(({ identity }) => identity).map(({ message, identity }) => [message, identity]);
   }
 
   #isBlank(): boolean {
@@ -237,8 +244,8 @@ export class Session {
   #refuse({ arrival: { message, call } }: Pending, refusal: Violation | LimitReached, isReported = false): Verdict {
     if (!isReported) this.#find(refusal, message);
     // A caller who is denied its reply cannot know whether its request had an effect.
-    const attempt = call === undefined ? undefined : this.#possibilities.live[0]?.attemptOf(call);
-    if (call !== undefined && attempt && this.machine.sender(attempt.message) !== this.machine.sender(message)) {
+    const request = this.requestOf(call);
+    if (call !== undefined && request !== undefined && this.machine.sender(request) !== this.machine.sender(message)) {
       this.#possibilities.endCall(call, "indefinite", this.#accepted + 1);
     }
     return { refusal };
