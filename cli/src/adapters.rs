@@ -8,7 +8,7 @@ use sessc_compiler::generate::File;
 use sessc_compiler::generate::adapter::{self, Target};
 use sessc_ir::Ir;
 
-use crate::{Failure, console};
+use crate::{Failure, cargo, console};
 
 pub fn packages(checked: &Checked, irs: &[Ir], target: &Target) -> Result<Vec<File>, Failure> {
     let mut refused = false;
@@ -28,6 +28,7 @@ pub fn packages(checked: &Checked, irs: &[Ir], target: &Target) -> Result<Vec<Fi
             checked.protocol()?,
             irs,
             target,
+            &cargo::adapter_runtime(),
         )?),
     }
 }

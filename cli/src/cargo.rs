@@ -37,6 +37,17 @@ pub fn runtime() -> Runtime<'static> {
     }
 }
 
+/// What a generated adapter crate is built on.
+pub fn adapter_runtime() -> Runtime<'static> {
+    let mut runtime = runtime();
+    runtime.crates.push(Crate {
+        name: "sessc-adapter",
+        manifest: sessc_adapter::MANIFEST,
+        sources: files_under(&sessc_adapter::SOURCES),
+    });
+    runtime
+}
+
 fn files_under(folder: &Dir) -> Vec<File> {
     let own =
         (folder.files()).map(|file| File::plain(file.path().to_string_lossy(), file.contents()));

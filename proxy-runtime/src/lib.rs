@@ -10,7 +10,7 @@
         feature = "session-wire",
         feature = "thrift"
     )),
-    allow(unused)
+    allow(unused, clippy::only_used_in_recursion)
 )]
 
 /// The files under this crate's `src/`.
@@ -31,7 +31,7 @@ pub mod records;
 pub mod rpc;
 mod serve;
 #[cfg(feature = "session-wire")]
-mod session_wire;
+pub mod session_wire;
 pub mod sessions;
 pub mod trace;
 pub mod translation;

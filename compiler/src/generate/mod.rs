@@ -3,10 +3,12 @@
 pub mod adapter;
 mod names;
 mod proxy;
+mod runtime;
 
 use std::fmt;
 
-pub use proxy::{Crate, Runtime, proxy_project};
+pub use proxy::proxy_project;
+pub use runtime::{Crate, Runtime};
 use sessc_ir::Ir;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -112,6 +112,11 @@ impl View<'_> {
         last.filter(|last| is_upper(bound) && !cx.was_down_at(*last))
     }
 
+    /// The first moment that a lower bound permits, if it is known.
+    pub fn first_moment(&self, bound: &Bound, slack: i128) -> Option<Time> {
+        (self.threshold(bound, slack).ok()).filter(|_| !is_upper(bound))
+    }
+
     fn check_bound<'a>(
         &self,
         cx: &Context,

@@ -66,6 +66,19 @@ impl Position {
         })
     }
 
+    /// The first moment at which some edge of the message has met its lower bounds.
+    pub fn earliest(&self, cx: &Context, message: MessageId, run: u64) -> Option<Time> {
+        let mut moments = Vec::new();
+        self.each_move(cx, Some(message), &mut |strand, step, edge, _| {
+            if step.fits_run(run) {
+                let view = self.idle_view(cx, strand);
+                let first = |bound| view.first_moment(bound, cx.slack(message));
+                moments.push(edge.bounds.iter().filter_map(first).max().unwrap_or(cx.now));
+            }
+        });
+        moments.into_iter().min()
+    }
+
     /// The first deadline of any strand that is not spent.
     pub fn next_deadline<'a>(&self, cx: &Context<'a>, spent: &[Spent]) -> Option<Deadline<'a>> {
         (self.strands().iter())

@@ -40,6 +40,8 @@ pub struct Arrival {
     /// All of the sender's messages come in order, so this one cannot have overtaken another.
     pub ordered: bool,
     pub mode: Mode,
+    /// The number of the run that the message starts or belongs to. With 0, any run may take it.
+    pub run: u64,
 }
 
 /// Digests by which a repeated request is recognised, so that its values need not be kept.

@@ -17,6 +17,8 @@ pub struct Query<'a> {
     pub arrived: Time,
     /// Only this run may take the message, as when it answers that run's request.
     pub owner: Option<StrandId>,
+    /// As [`super::Arrival::run`].
+    pub run: u64,
     /// The message goes on whatever its guards say.
     pub forced: bool,
 }
@@ -73,6 +75,9 @@ impl Position {
             if query.owner.is_some_and(|owner| owner != step.owner) {
                 return;
             }
+            if !step.fits_run(query.run) {
+                return;
+            }
             if !free {
                 rejection.patience = Patience::Unlimited;
                 return;
@@ -96,7 +101,7 @@ impl Position {
                 view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !is_reply))
             };
             match checked.and_then(|()| view.writes(edge, query.forced)) {
-                Ok(writes) => moves.push((step, writes)),
+                Ok(writes) => moves.push((step.numbering(query.run), writes)),
                 Err(objection) => {
                     objecting.push(strand.id);
                     rejection.merge(Rejection {

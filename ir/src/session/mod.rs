@@ -163,6 +163,20 @@ impl Session {
         first.is_some_and(|first| known.any(|request| request == first))
     }
 
+    /// The number of the run that took an open call's request, or 0 outside runs. A run that was
+    /// given no number has one above 2^63.
+    pub fn run_of(&self, call: CallId) -> u64 {
+        let owner = self.possibilities.iter().find_map(|it| it.caller(call));
+        owner.map_or(0, |owner| owner.run())
+    }
+
+    /// The first moment at which the message is not too early, if it has an edge.
+    pub fn earliest(&self, monitor: &Monitor, message: MessageId, run: u64) -> Option<Time> {
+        let cx = &self.context(monitor, self.started);
+        let each = self.positions().map(|it| it.earliest(cx, message, run));
+        each.flatten().min()
+    }
+
     /// The oldest open call, if open calls are about to bring the session to a limit.
     pub fn call_at_limit(&self) -> Option<CallId> {
         let mut crowded = self.possibilities.iter().filter(|p| p.is_crowded());
@@ -218,6 +232,8 @@ impl Session {
             let expected = self.possibilities.expected(cx);
             Finding::Violation(Violation::silence(cx.monitor, deadline, expected))
         });
+        let silent = self.positions().find_map(|it| it.strand(deadline.strand));
+        (out.silent_runs).push(silent.map_or(0, |strand| strand.owner.run()));
         let missed = self.positions();
         let missed = missed.filter_map(|position| position.next_deadline(cx, &self.spent));
         let missed = missed.map(|deadline| deadline.name()).collect();

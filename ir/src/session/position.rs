@@ -14,11 +14,24 @@ use crate::value::Value;
 pub type Serial = u64;
 
 /// Named after the message that began the strand, so that taking it again gives the same name.
+/// The last part is the number that the message gave its run, or 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StrandId(Serial, u32);
+pub struct StrandId(Serial, u32, u64);
 
 impl StrandId {
-    pub const MAIN: StrandId = StrandId(0, 0);
+    pub const MAIN: StrandId = StrandId(0, 0, 0);
+
+    /// The number of the run that this strand is, or 0 for the main one.
+    pub fn run(self) -> u64 {
+        match self {
+            StrandId(serial @ 1.., _, 0) => serial | 1 << 63,
+            StrandId(.., number) => number,
+        }
+    }
+
+    pub fn given_number(self) -> u64 {
+        self.2
+    }
 
     pub fn began_with(self, serial: Serial) -> bool {
         self.0 == serial
@@ -54,6 +67,8 @@ pub struct Move {
     pub owner: StrandId,
     hops: SmallVec<[Hop; 1]>,
     pub edge: EdgeId,
+    /// For the run that it starts.
+    number: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +91,18 @@ pub struct Moments {
 impl Move {
     pub fn starts_run(&self) -> bool {
         !self.hops.is_empty()
+    }
+
+    /// Whether a message that names this run can make the move.
+    pub fn fits_run(&self, run: u64) -> bool {
+        run == 0 || self.starts_run() || self.owner.run() == run
+    }
+
+    pub fn numbering(mut self, run: u64) -> Move {
+        if self.starts_run() {
+            self.number = run;
+        }
+        self
     }
 
     pub fn is_anytime(&self) -> bool {
@@ -204,6 +231,7 @@ impl Position {
                     owner: strand.owner,
                     hops: hops.into(),
                     edge,
+                    number: 0,
                 };
                 visit(strand, step, found, free);
             };
@@ -237,7 +265,7 @@ impl Position {
         serial: Serial,
         moments: Moments,
     ) -> StrandId {
-        let mut names = StrandId(serial, 0);
+        let mut names = StrandId(serial, 0, step.number);
         let mut id = step.strand;
         for hop in &step.hops {
             id = self.hop(cx, id, *hop, &mut names);

@@ -24,6 +24,8 @@ pub struct Outcome {
     /// Messages that were held, and have now been judged.
     pub released: Vec<(CallId, Verdict)>,
     pub findings: Vec<Finding>,
+    /// For each finding of silence, the number of the run that was silent.
+    pub silent_runs: Vec<u64>,
     /// The edges that were taken.
     pub taken: SmallVec<[EdgeId; 1]>,
 }

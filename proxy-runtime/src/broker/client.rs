@@ -20,7 +20,7 @@ use crate::transports::Dialer;
 const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(500);
 
-pub(crate) struct Directory {
+pub struct Directory {
     dialer: Dialer,
     party: Party,
     client: Mutex<Option<Client>>,

@@ -16,19 +16,26 @@ use tokio::task::JoinSet;
 use tonic::Status;
 use tonic::body::Body;
 
+use crate::StartError;
 use crate::serve::accept;
-use crate::transports::{Dialer, Speech, tune};
+pub use crate::transports::Dialer;
+use crate::transports::{Speech, tune};
 
-pub(crate) type Client = tonic::client::Grpc<Connection>;
+pub type Client = tonic::client::Grpc<Connection>;
 
 /// It closes when the last clone and the last call have gone.
 #[derive(Clone)]
-pub(crate) struct Connection(SendRequest<Body>);
+pub struct Connection(SendRequest<Body>);
 
 /// Makes a tonic handler of an async function.
-pub(crate) struct Handler<F>(pub F);
+pub struct Handler<F>(pub F);
 
-pub(crate) async fn connect(dialer: &Dialer) -> Result<Client, Status> {
+/// For `host:port` or `https://host[:port]`.
+pub fn dialer(address: &str, ca: Option<&std::path::Path>) -> Result<Dialer, StartError> {
+    Dialer::new(address.parse().map_err(StartError::new)?, ca)
+}
+
+pub async fn connect(dialer: &Dialer) -> Result<Client, Status> {
     let upstream = &dialer.upstream;
     let unreachable = |cause: &dyn std::fmt::Display| Status::unavailable(cause.to_string());
     let socket = (dialer.dial(Speech::Http2).await).map_err(|cause| unreachable(&cause))?;
@@ -45,7 +52,7 @@ pub(crate) async fn connect(dialer: &Dialer) -> Result<Client, Status> {
 }
 
 /// Dropping this closes the connections too.
-pub(crate) async fn serve<F>(
+pub async fn serve<F>(
     listener: TcpListener,
     max_connections: u32,
     answer: impl Fn(http::Request<Incoming>) -> F + Clone + Send + 'static,
@@ -106,7 +113,7 @@ where
 }
 
 /// A peer's text, made fit for one line of a log.
-pub(crate) fn one_line(status: &Status) -> String {
+pub fn one_line(status: &Status) -> String {
     let shown = status.message().chars().take(2000);
     shown.filter(|letter| !letter.is_control()).collect()
 }

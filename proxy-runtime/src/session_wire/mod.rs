@@ -8,7 +8,7 @@ mod ledger;
 mod links;
 mod names;
 mod outlet;
-mod payload;
+pub mod payload;
 mod posting;
 mod receiving;
 mod refusals;

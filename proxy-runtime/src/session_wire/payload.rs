@@ -13,7 +13,7 @@ pub(super) const MAX_BYTES: usize = 4_000_000;
 #[derive(Clone)]
 pub(super) struct Original(pub String);
 
-pub(super) fn read(text: &str, fields: &[Field]) -> Result<Vec<Value>, Fault> {
+pub fn read(text: &str, fields: &[Field]) -> Result<Vec<Value>, Fault> {
     if text.len() > MAX_BYTES {
         return Err(Fault::Unreadable(too_large()));
     }
@@ -22,7 +22,7 @@ pub(super) fn read(text: &str, fields: &[Field]) -> Result<Vec<Value>, Fault> {
     json::read_fields(&json, fields, Origin::Body).map_err(|it| Fault::Invalid(it.to_string()))
 }
 
-pub(super) fn write(values: &[Value], fields: &[Field]) -> String {
+pub fn write(values: &[Value], fields: &[Field]) -> String {
     let mut json = json::write_fields(values, fields, Secrets::Reveal);
     quote_fields(&mut json, fields);
     json.to_string()

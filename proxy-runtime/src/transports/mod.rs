@@ -27,7 +27,8 @@ use crate::options::Limits;
 use crate::sessions::{Call, Engine, Refusal};
 pub(crate) use budget::{Budget, Share};
 pub(crate) use counters::{Counters, Event};
-pub(crate) use dial::{Dialer, Speech, tune};
+pub use dial::Dialer;
+pub(crate) use dial::{Speech, tune};
 pub(crate) use translating::{Job, Translation, WireOutlet};
 pub(crate) use upstream::{Finder, Upstream};
 

@@ -9,20 +9,25 @@ mod target;
 
 use sessc_ir::Ir;
 
+use self::model::Carried;
+use self::target::Case;
 pub use self::target::Target;
-use super::{File, GenerateError};
+use super::{File, GenerateError, Runtime, names};
 use crate::{Checked, Protocol};
 
 /// Stands for the package's name in a template's path.
 const PACKAGE: &str = "__package__";
+/// No role's folder can have this name.
+const RUNTIME: &str = "sessc-runtime";
 
 fn package(
     checked: &Checked,
     protocol: &Protocol,
     ir: &Ir,
     target: &Target,
+    runtime: Option<Carried>,
 ) -> Result<Vec<File>, GenerateError> {
-    let model = model::Model::new(checked, protocol, ir, &target.language)?;
+    let model = model::Model::new(checked, protocol, ir, &target.language, runtime)?;
     let data = serde_json::to_value(&model)?;
     let mut files = Vec::new();
     for (path, content) in &target.files {
@@ -50,17 +55,39 @@ pub fn packages(
     protocol: &Protocol,
     irs: &[Ir],
     target: &Target,
+    runtime: &Runtime,
 ) -> Result<Vec<File>, GenerateError> {
+    let carried = carried(irs).filter(|_| target.language.carries_runtime);
+    let mut files = match &carried {
+        Some(carried) => runtime.files(RUNTIME, &carried.prefix)?,
+        None => Vec::new(),
+    };
     if let [only] = irs {
-        return package(checked, protocol, only, target);
+        files.extend(package(checked, protocol, only, target, carried)?);
+        return Ok(files);
     }
-    let mut files = Vec::new();
     for ir in irs {
-        let folder = super::names::file_stem(&ir.monitor);
-        for mut file in package(checked, protocol, ir, target)? {
+        let folder = names::file_stem(&ir.monitor);
+        for mut file in package(checked, protocol, ir, target, carried.clone())? {
             file.path = format!("{folder}/{}", file.path);
             files.push(file);
         }
     }
     Ok(files)
+}
+
+/// The packages of one call share a copy of the runtime.
+fn carried(irs: &[Ir]) -> Option<Carried> {
+    let first = irs.first()?;
+    let (path, role) = match irs.len() {
+        1 => (RUNTIME.to_owned(), names::file_stem(&first.monitor)),
+        _ => (format!("../{RUNTIME}"), String::new()),
+    };
+    let owner = naming::spell(
+        Case::Snake,
+        &format!("{} {role}", first.protocol),
+        "protocol",
+    );
+    let prefix = owner.replace('_', "-") + "-";
+    Some(Carried { path, prefix })
 }

@@ -48,6 +48,8 @@ pub(super) struct Model {
     pub in_sends: Mentions,
     pub has_grpc_wire: bool,
     pub features: BTreeSet<String>,
+    /// Present if the target `carries_runtime`.
+    pub runtime: Option<Carried>,
     /// The session IR, as JSON.
     pub ir: String,
 }
@@ -59,6 +61,15 @@ pub(super) struct Mentions {
     pub timestamp: bool,
     pub opaque: bool,
     pub records: BTreeSet<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Carried {
+    /// The folder of the runtime's crates, from the package's.
+    pub path: String,
+    /// Before each of their names. Cargo cannot hold two copies of a crate under one name, and a
+    /// program may play roles of several protocols.
+    pub prefix: String,
 }
 
 #[derive(Serialize)]
@@ -184,6 +195,7 @@ impl Model {
         protocol: &Protocol,
         ir: &Ir,
         language: &Language,
+        runtime: Option<Carried>,
     ) -> Result<Model, GenerateError> {
         let monitor = &ir.monitor;
         let mut types = Scope::new(language);
@@ -223,6 +235,7 @@ impl Model {
             in_sends,
             has_grpc_wire: ir.wires.iter().any(|wire| wire.format == Format::Grpc),
             features: features::used(ir),
+            runtime,
             ir: ir.to_json()?,
         })
     }

@@ -26,6 +26,9 @@ pub(super) struct Language {
     pub reserved: BTreeSet<String>,
     /// Features that the target's monitor does not check.
     pub lacks: BTreeSet<String>,
+    /// Its packages are built on the Rust runtime, whose sources go beside them.
+    #[serde(default)]
+    pub carries_runtime: bool,
     pub types: Types,
 }
 

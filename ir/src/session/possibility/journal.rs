@@ -40,6 +40,7 @@ impl Entry {
             payload: &self.payload,
             arrived: self.moments.arrived,
             owner: (!self.starts_run()).then_some(self.owner),
+            run: self.owner.given_number(),
             forced: false,
         };
         let mut moves = position.moves(cx, &query).or_else(|rejection| {

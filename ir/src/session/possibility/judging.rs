@@ -25,6 +25,8 @@ pub struct Way(Acceptance);
 
 pub type Ways = SmallVec<[Way; 1]>;
 
+// The large variant is the usual one, and none outlives its step.
+#[allow(clippy::large_enum_variant)]
 enum Acceptance {
     New(Move, Writes, Option<Attempt>),
     Retry {
@@ -160,6 +162,7 @@ impl Possibility {
             payload: &it.arrival.payload,
             arrived: it.arrived,
             owner: answering.map(|attempt| attempt.owner),
+            run: it.arrival.run,
             forced: it.forced,
         };
         let moves = self.position.moves(cx, &query)?.into_iter();

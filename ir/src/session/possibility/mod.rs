@@ -129,6 +129,12 @@ impl Possibility {
         attempt.map(|attempt| attempt.message)
     }
 
+    /// The run that made an open call, unless this possibility does not allow it.
+    pub fn caller(&self, call: CallId) -> Option<StrandId> {
+        let is_taken = |a: &&Attempt| a.call == Some(call) && a.standing == Standing::Taken;
+        self.attempts.iter().find(is_taken).map(|it| it.owner)
+    }
+
     /// The open calls, oldest first.
     pub fn open_calls(&self) -> impl Iterator<Item = CallId> {
         self.attempts.iter().filter_map(|attempt| attempt.call)

@@ -28,6 +28,10 @@ const SLACK_BYTES: u64 = 8 << 20;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "one at a time is written or read"
+)]
 pub enum Change<'a> {
     /// A whole session, with the time of its last activity.
     Snapshot(Key, Time, Cow<'a, Session>),

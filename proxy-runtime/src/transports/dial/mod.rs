@@ -26,15 +26,15 @@ pub(crate) enum Speech {
     Other,
 }
 
-pub(crate) struct Dialer {
-    pub upstream: UpstreamAddress,
+pub struct Dialer {
+    pub(crate) upstream: UpstreamAddress,
     #[cfg(feature = "tls")]
     tls: Option<tls::Tls>,
     down: AtomicBool,
 }
 
 impl Dialer {
-    pub fn new(upstream: UpstreamAddress, ca: Option<&Path>) -> Result<Dialer, StartError> {
+    pub(crate) fn new(upstream: UpstreamAddress, ca: Option<&Path>) -> Result<Dialer, StartError> {
         #[cfg(not(feature = "tls"))]
         if upstream.https.is_some() {
             return Err(StartError::missing_feature(&upstream.to_string(), "tls"));
@@ -50,7 +50,7 @@ impl Dialer {
     }
 
     /// There is no back-off: an upstream that has come back serves the very next call.
-    pub async fn dial(&self, speech: Speech) -> io::Result<Box<dyn Socket>> {
+    pub(crate) async fn dial(&self, speech: Speech) -> io::Result<Box<dyn Socket>> {
         let address = &self.upstream.address;
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         tune(&socket)?;
