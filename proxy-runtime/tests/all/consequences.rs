@@ -75,7 +75,7 @@ async fn the_callers_proxy_learns_of_an_abort_from_the_callees() {
         again.ending("grpc-message").contains("the proxy of S"),
         "{again:?}"
     );
-    assert!(near.records().is_empty());
+    assert_eq!(near.records(), ["aborted"]);
 }
 
 #[tokio::test]
