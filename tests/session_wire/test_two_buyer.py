@@ -181,7 +181,7 @@ def test_connect_and_disconnect_with_generated_proxies(own, builder, tmp_path):
     c.send("long", "S", "hello")
     with pytest.raises(Refused, match="out of order"):
         s.send("long", "Store", "fetch", _0=1)
-    s.send("long", "Store", "")
+    s.send("long", "Store", "connect")
     s.send("long", "Store", "fetch", _0=1)
     assert shelf.invitation() == "long"
     shelf.send("long", "S", "item", _0="tea")

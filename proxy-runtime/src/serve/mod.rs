@@ -266,7 +266,7 @@ impl Proxy {
         if let Some(meeting) = &self.meeting {
             meeting.stop().await;
         }
-        drop(quiet);
+        let _until_the_end = quiet;
         let (workers, engine) = (self.workers, self.engine);
         // Calls that are cut fail as their workers stop, and the store must still hear of that.
         let stopping = tokio::task::spawn_blocking(move || {
