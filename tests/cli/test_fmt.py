@@ -12,7 +12,7 @@ def test_check_names_the_files_that_would_change_and_changes_none(write):
 
 def test_a_broken_file_is_left_alone_and_stops_no_other(write):
     broken, untidy = write("broken.scr", UNTIDY[:-1]), write("untidy.scr", UNTIDY)
-    assert "broken.scr:2" in sessc("fmt", broken, untidy, expect=1).stderr
+    assert "broken.scr:1:" in sessc("fmt", broken, untidy, expect=1).stderr
     assert (broken.read_text(), untidy.read_text()) == (UNTIDY[:-1], TIDY)
 
 

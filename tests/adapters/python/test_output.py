@@ -44,7 +44,7 @@ def test_every_sample_passes_mypy_and_ruff_and_imports(tmp_path):
             shutil.rmtree(package / "_runtime")
             done = run("ruff", "check", cwd=package.parent)
             assert done.returncode == 0, done.stdout
-            name = f"{protocol.stem}_{package.name}"
+            name = f"{protocol.stem}_{package.name}".replace("-", "_")
             for file in package.glob("*.py"):
                 text = file.read_text().replace("from ._runtime", "from _runtime")
                 file.write_text(text.replace(f'"{package.name}"', f'"{name}"'))
