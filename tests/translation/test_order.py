@@ -19,19 +19,27 @@ ORDER = ROOT / "protocols/order/order.scr"
 
 
 @pytest.fixture
-def shop(own, tmp_path):
-    seen = defaultdict(list)
+def shop(own, tmp_path, request):
+    """Its parameter is an `on violation` for a copy in which an item needs a name."""
+    seen, failing = defaultdict(list), []
+    protocol = ORDER
+    if hasattr(request, "param"):
+        protocol = tmp_path / "order.scr"
+        item = "item(sku: string) from Buyer to Seller"
+        text = ORDER.read_text().replace(item, f'{item} where sku != ""')
+        text = text.replace("module order;", "module order;\nuse refinements;")
+        protocol.write_text(f"{text}\non violation {request.param};")
 
     class Seller(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
         def do_POST(self):
-            order = self.headers["x-order"]
+            order = self.headers["x-order"].encode("latin-1").decode()
             body = json.loads(self.rfile.read(int(self.headers["content-length"])) or "null")
             seen[order].append((self.path, body))
             reply = json.dumps({"id": f"for {order}"} if self.path == "/address" else {}).encode()
-            self.send_response(200)
+            self.send_response(failing.pop() if failing and self.path == "/item" else 200)
             self.send_header("content-length", str(len(reply)))
             self.end_headers()
             self.wfile.write(reply)
@@ -40,7 +48,7 @@ def shop(own, tmp_path):
             pass
 
     seller = own(running(ThreadingHTTPServer(("127.0.0.1", 0), Seller)))
-    command = [binary("sessc"), "run", ORDER, "--component", "Legacy"]
+    command = [binary("sessc"), "run", protocol, "--component", "Legacy"]
     proxy = Process([*command, "--listen", "127.0.0.1:0", "--upstream", seller], tmp_path)
     try:
         ready = json.loads(proxy.wait_until("it listens", lambda: proxy.stdout)[0])
@@ -51,7 +59,7 @@ def shop(own, tmp_path):
                 response = connection.getresponse()
                 return response.status, response.read().decode()
 
-        yield SimpleNamespace(seen=seen, call=call, proxy=proxy)
+        yield SimpleNamespace(seen=seen, failing=failing, call=call, proxy=proxy)
     finally:
         proxy.stop()
 
@@ -100,3 +108,49 @@ def test_an_unbound_call_passes_unless_the_sellers_wire_binds_it(shop):
     for path in ["/item", "/x/../ITEM"]:
         assert shop.call("POST", path, {"sku": "s"}, **{"x-order": "c"})[0] == 409
     assert shop.seen == {"c": [("/feedback", {"stars": 5})]}
+
+
+def buy(shop, sku="s", cart="c"):
+    return shop.call("POST", f"/buy?cart={cart}", {"sku": sku})
+
+
+def ship(shop, cart="c"):
+    assert shop.call("POST", f"/ship?cart={cart}", {"town": "t"})[0] == 200
+    assert shop.call("GET", f"/ping?cart={cart}")[0] == 200
+
+
+def paths(shop, cart="c"):
+    return [path for path, _ in shop.seen[cart]]
+
+
+@pytest.mark.parametrize("status", [400, 503])
+def test_a_retry_between_a_failed_call_and_its_repeat_sends_nothing_twice(shop, status):
+    ship(shop)
+    shop.failing.append(status)
+    assert buy(shop)[0] == status
+    assert shop.call("GET", "/ping?cart=c")[0] == 200
+    assert buy(shop)[0] == 200
+    assert paths(shop) == ["/hello", "/item", "/item", "/address"]
+
+
+def test_a_cart_may_have_a_name_that_is_not_ascii(shop):
+    ship(shop, "%C3%A9")
+    assert buy(shop, cart="%C3%A9")[0] == 200
+    assert paths(shop, "é") == ["/hello", "/item", "/address"]
+
+
+@pytest.mark.parametrize("shop", ["abort"], indirect=True)
+def test_a_first_call_out_of_the_clients_own_order_aborts(shop):
+    assert buy(shop)[0] == 409
+    status, text = shop.call("POST", "/ship?cart=c", {"town": "t"})
+    assert status == 409
+    assert "Buyer is to blame" in text
+
+
+@pytest.mark.parametrize("shop", ["drop"], indirect=True)
+def test_a_dropped_message_does_not_count_as_delivered(shop):
+    ship(shop)
+    status, text = buy(shop, sku="")
+    assert (status, json.loads(text)["kind"]) == (409, "refinement")
+    assert buy(shop)[0] == 200
+    assert paths(shop) == ["/hello", "/item", "/address"]

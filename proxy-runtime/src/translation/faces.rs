@@ -82,6 +82,11 @@ impl Faces {
         }
     }
 
+    pub fn has_labelled_reply(&self, face: Face, request: MessageId) -> bool {
+        let mut all = (0..self.names(face).messages.len() as u32).map(MessageId);
+        all.any(|reply| self.answered_by(face, reply).contains(&request))
+    }
+
     pub fn can_be_retried(&self, face: Face, sighting: &Sighting) -> bool {
         let carriage = self.message(face, sighting.message).map(|m| &m.carriage);
         sighting.retry_key.is_some()

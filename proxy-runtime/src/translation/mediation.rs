@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use sessc_ir::mediator::{Action, Input, MAX_UNREAD, Mediator, MediatorState, Rejection};
-use sessc_ir::monitor::MessageId;
+use sessc_ir::monitor::{MessageId, OnViolation};
 use sessc_ir::session::Limit;
 use sessc_ir::value::Value;
 use tokio::sync::Notify;
@@ -143,8 +143,22 @@ impl Conversation {
         match taken.await {
             Ok(()) if is_envelope => self.settle(caller, Response::Acknowledged),
             Ok(()) => drop(tokio::spawn(self.clone().await_reply(caller, gone))),
-            Err(failure) => self.settle(caller, *failure),
+            Err(failure) => self.settle(caller, self.hush(face, request.message, *failure)),
         }
+    }
+
+    /// Keeps a dropped message from its caller, unless that waits for a reply with a label.
+    fn hush(&self, face: Face, request: MessageId, failure: Response) -> Response {
+        let Response::Refused(Refusal::Violation(mut violation), half) = failure else {
+            return failure;
+        };
+        if violation.consequence == OnViolation::Drop {
+            if !self.shared.faces.has_labelled_reply(face, request) {
+                return Response::Acknowledged;
+            }
+            violation.consequence = OnViolation::Refuse;
+        }
+        Response::Refused(Refusal::Violation(violation), half)
     }
 
     async fn take_late(self: &Arc<Self>, sent: Sent, response: Response) {
@@ -294,13 +308,16 @@ impl Turn<'_> {
 
     /// Stores the state, and in the same write what a retry is to be told.
     fn commit_with(&mut self, note: impl FnOnce(&mut Memory)) -> Result<(), Failed> {
-        self.done.clear();
-        self.commits += std::mem::take(&mut self.sends).min(1);
+        // A turn that sends nothing, such as a retry's, leaves a failed one still to be finished.
+        if std::mem::take(&mut self.sends) > 0 {
+            self.done.clear();
+            self.commits += 1;
+        }
         let request = self.request.take();
         self.talk.update(|memory| {
             memory.checkpoint = self.state.clone();
             memory.commits = self.commits;
-            memory.done.clear();
+            memory.done.clone_from(&self.done);
             if let Some((face, request, ticket)) = &request {
                 self.talk.note_request(memory, *face, request, *ticket);
             }

@@ -105,6 +105,10 @@ impl Conversation {
         if face == Face::Network {
             match self.shared.engine.request(parcel.sighting.clone()).await {
                 Ok(accepted) => call = Some(accepted),
+                // A plan must not take a dropped message for a delivered one.
+                Err(refusal) if self.shared.faces.has_plan() => {
+                    return at_once(Response::Refused(refusal, Side::Request));
+                }
                 Err(refusal) => return at_once(Response::refusing(refusal)),
             }
         }

@@ -122,7 +122,8 @@ impl<'w> Draft<'w> {
             } else if self.metadata && !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
                 return Err("gRPC metadata holds only printable ASCII".into());
             }
-            let value = HeaderValue::try_from(text).map_err(|_| "it has a control character")?;
+            let value = HeaderValue::from_bytes(text.as_bytes())
+                .map_err(|_| "it has a control character")?;
             (self.headers.try_append(&name, value)).map_err(|_| "it has too many items")?;
         }
         Ok(())

@@ -115,7 +115,7 @@ impl Engine {
             {
                 state
                     .table
-                    .abort(&Key::Named(session.clone()), violation.clone().into());
+                    .abort_from_the_start(session.clone(), violation.clone().into());
             }
         });
     }

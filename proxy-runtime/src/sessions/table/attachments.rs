@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sessc_ir::monitor::Opens;
-use sessc_ir::session::{Arrival, Phase, Verdict};
+use sessc_ir::session::{Arrival, Phase, Verdict, Violation};
 
 use super::finding::MAX_KEY_BYTES;
 use super::{Key, Table, Tracked};
@@ -47,6 +47,17 @@ impl Table {
         self.keep(name, &change, |tracked| {
             tracked.attachment = Some(attachment.clone());
         })
+    }
+
+    /// Aborts a session even if none of its messages has reached the monitor.
+    pub fn abort_from_the_start(&mut self, name: Arc<str>, cause: Box<Violation>) {
+        let fits = name.len() <= MAX_KEY_BYTES;
+        let key = Key::Named(name);
+        if self.by_key.contains_key(&key)
+            || fits && self.open(&key, Opens::NewKey, &Arrival::default()).is_ok()
+        {
+            self.abort(&key, cause);
+        }
     }
 
     /// Stores a change to what is kept with a session, and then lets `make` make it.
