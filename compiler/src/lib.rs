@@ -17,6 +17,7 @@ mod lower;
 mod outline;
 pub mod plugin;
 pub mod plugins;
+pub mod progress;
 pub mod project;
 mod protocol;
 mod resolve;
