@@ -25,6 +25,13 @@ pub enum Event {
     Restarted {
         down_since: Time,
     },
+    /// Messages may not have reached the session between these moments, and nobody will learn how
+    /// the calls in `lost` ended. Its other calls go on.
+    Interrupted {
+        from: Time,
+        to: Time,
+        lost: Vec<CallId>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

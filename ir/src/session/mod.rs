@@ -81,11 +81,16 @@ impl Session {
 
     pub fn step(&mut self, monitor: &Monitor, event: Event, now: Time) -> Outcome {
         let mut out = Outcome::default();
-        if let Event::Restarted { down_since } = event {
-            self.note_outage(monitor, down_since, now);
+        let outage = match event {
+            Event::Restarted { down_since } => Some((down_since, now)),
+            Event::Interrupted { from, to, .. } => Some((from, to)),
+            _ => None,
+        };
+        if let Some((from, to)) = outage {
+            self.note_outage(monitor, from, to);
         }
         let cx = &self.context(monitor, now);
-        if !matches!(event, Event::Restarted { .. }) {
+        if outage.is_none() {
             self.pass_time(cx, &mut out);
         }
         match event {
@@ -93,7 +98,8 @@ impl Session {
             Event::Aborted(cause) => self.abort(cx, *cause, &mut out),
             Event::Message(arrival) => out.verdict = self.receive(cx, arrival, &mut out),
             Event::Ended(call, ending) => self.end_call(cx, call, ending),
-            Event::Restarted { .. } => self.lose_open_calls(cx),
+            Event::Restarted { .. } => self.lose_calls(cx, self.open_calls().collect()),
+            Event::Interrupted { lost, .. } => self.lose_calls(cx, lost),
             Event::Tick => return out,
         }
         self.release(cx, &mut out);
@@ -261,18 +267,18 @@ impl Session {
         }
     }
 
-    fn lose_open_calls(&mut self, cx: &Context) {
+    fn lose_calls(&mut self, cx: &Context, lost: Vec<CallId>) {
         // The replies that these runs await were lost with the proxy, through nobody's fault.
         let mut excused = Vec::new();
         for possibility in self.possibilities.iter() {
             let position = &possibility.position;
-            let callers: Vec<_> = possibility.callers().collect();
+            let callers: Vec<_> = possibility.callers(&lost).collect();
             let waiting = (position.strands().iter()).filter(|s| callers.contains(&s.owner));
             let deadlines = waiting.filter_map(|strand| position.deadline_of(cx, strand));
             excused.extend(deadlines.map(|deadline| deadline.name()));
         }
         self.spend(excused);
-        for call in self.open_calls().collect::<Vec<_>>() {
+        for call in lost {
             self.end_call(cx, call, Ending::Failed(Failure::Indefinite));
         }
     }

@@ -37,7 +37,7 @@ pub struct EdgeId {
     pub index: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
     #[default]
     Pass,
@@ -75,7 +75,7 @@ pub struct Violation {
     pub consequence: OnViolation,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
     Overlap,
     Possibilities,

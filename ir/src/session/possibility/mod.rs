@@ -154,9 +154,9 @@ impl Possibility {
         self.journal.len() >= MAX_HISTORY || self.attempts.len() >= MAX_OVERLAP
     }
 
-    /// The runs that await the end of a call.
-    pub fn callers(&self) -> impl Iterator<Item = StrandId> {
-        let open = self.attempts.iter().filter(|a| a.call.is_some());
+    /// The runs that await the end of one of these calls.
+    pub fn callers(&self, calls: &[CallId]) -> impl Iterator<Item = StrandId> {
+        let open = (self.attempts.iter()).filter(|a| a.call.is_some_and(|it| calls.contains(&it)));
         open.map(|attempt| attempt.owner)
     }
 
