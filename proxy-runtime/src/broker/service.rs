@@ -19,7 +19,7 @@ use crate::rpc::messages::{
     JOIN, JoinRequest, Lease, MAX_ENDPOINT_BYTES, MAX_SESSION_BYTES, Party, REGISTER, Session,
     WITHDRAW, Withdrawn,
 };
-use crate::sessions::random_secret;
+use crate::sessions::random_bytes;
 
 const MAX_NAME_BYTES: usize = 512;
 
@@ -99,7 +99,7 @@ impl Service {
             return Err(Status::invalid_argument(fault));
         }
         if id.is_empty() {
-            let random = random_secret()?.into_iter().take(16);
+            let random = random_bytes::<16>()?.into_iter();
             id.extend(random.map(|byte| format!("{byte:02x}")));
         }
         let (cast, is_news) = self.registry.cast(&party, &id, request.replace_lapsed)?;

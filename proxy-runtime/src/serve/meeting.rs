@@ -15,7 +15,7 @@ use crate::broker::Directory;
 use crate::options::{MeetingPlan, Speech, UpstreamAddress};
 use crate::rpc;
 use crate::session_wire::{Parts, Wire};
-use crate::sessions::{Engine, Settings, StateLocation, random_secret};
+use crate::sessions::{Engine, Settings, StateLocation, random_bytes};
 use crate::translation::{Face, Outlet, Translator};
 use crate::transports::{Budget, Dialer, Finder};
 
@@ -164,7 +164,7 @@ impl Drop for Meeting {
 
 /// The proxy's name on the wire, which lasts as long as its sessions do.
 fn endpoint(state: &StateLocation) -> io::Result<String> {
-    let random = random_secret()?.into_iter().take(16);
+    let random = random_bytes::<16>()?.into_iter();
     let fresh: String = random.map(|byte| format!("{byte:02x}")).collect();
     let StateLocation::Directory(folder) = state else {
         return Ok(fresh);

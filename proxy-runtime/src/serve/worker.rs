@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
+use crate::sessions::random_bytes;
 use crate::transports::{Draining, Job, Lane, Route};
 
 pub(super) struct Accepted {
@@ -33,9 +34,7 @@ impl Worker {
         draining: Draining,
     ) -> io::Result<Worker> {
         // Connections can name sessions, which outlive the process, so their numbers never repeat.
-        let mut first_connection = [0; 16];
-        getrandom::fill(&mut first_connection).map_err(|e| io::Error::other(e.to_string()))?;
-        let first_connection = u128::from_le_bytes(first_connection);
+        let first_connection = u128::from_le_bytes(random_bytes()?);
 
         let (inbox, accepted) = mpsc::unbounded_channel();
         let (report, started) = std::sync::mpsc::channel();

@@ -26,6 +26,8 @@ pub struct Counters {
     pub lost_records: u64,
     /// Sessions in memory now, ended ones included.
     pub sessions: u64,
+    /// Those of them that run under another edition than the current one.
+    pub older_sessions: u64,
 }
 
 impl Counters {

@@ -5,6 +5,7 @@
 mod call;
 mod counters;
 mod digest;
+mod edition;
 mod engine;
 mod evicted;
 mod intake;
@@ -15,11 +16,13 @@ mod table;
 pub use call::{Call, Refusal, Sighting};
 pub use counters::Counters;
 pub(crate) use digest::Digester;
+pub use edition::{Edition, EditionId};
 pub use engine::{Abort, Engine};
 pub(crate) use intake::Intake;
 pub use sessc_ir::session::{Failure, Fault, Mode};
 pub use settings::{Retention, Settings, StateLocation};
 pub use store::OpenError;
+pub(crate) use store::random_bytes;
 #[cfg(feature = "session-wire")]
-pub(crate) use store::{Folder, private_file, random_secret, read_frame, write_frame};
+pub(crate) use store::{Folder, private_file, read_frame, write_frame};
 pub(crate) use table::{Attached, Attachment, Key, Table};

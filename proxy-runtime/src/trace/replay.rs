@@ -15,7 +15,7 @@ use sessc_ir::{Ir, Time};
 use super::line::{Line, Number, Start, time};
 use super::summary::Summary;
 use crate::records::Subject;
-use crate::sessions::{Digester, Intake, Key, Retention, Table};
+use crate::sessions::{Digester, Edition, Intake, Key, Retention, Settings, Table};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
@@ -29,6 +29,7 @@ pub enum ReplayError {
 
 struct Replay {
     ir: Arc<Ir>,
+    edition: Arc<Edition>,
     table: Table,
     intake: Intake,
     digester: Digester,
@@ -77,8 +78,8 @@ fn moment(seconds: f64) -> Result<Time, String> {
     time(seconds).ok_or_else(|| "`at` is too large: it counts seconds, up to 9e9".into())
 }
 
-fn new_table(ir: &Arc<Ir>) -> Table {
-    let mut table = Table::new(ir.clone(), Retention::default());
+fn new_table(edition: &Arc<Edition>) -> Table {
+    let mut table = Table::new(edition.clone(), Retention::default());
     table.calls_are_live = false;
     table
 }
@@ -90,8 +91,10 @@ impl Replay {
             messages.entry(message.label.clone()).or_default().push(id);
         }
         let names = ir.monitor.roles.iter().cloned();
+        let edition = Edition::new(ir.clone(), &Settings::default());
         Replay {
-            table: new_table(&ir),
+            table: new_table(&edition),
+            edition,
             intake: Intake::new(&ir),
             digester: Digester::new(&[]),
             roles: names.zip((0..).map(RoleId)).collect(),
@@ -187,7 +190,7 @@ impl Replay {
         let duration = |seconds| Duration::try_from_secs_f64(seconds).map_err(|e| e.to_string());
         match start.down_since {
             Some(down_since) => self.table.restart(moment(down_since)?, at),
-            None => self.table = new_table(&self.ir),
+            None => self.table = new_table(&self.edition),
         }
         self.recorded = true;
         self.table.calls_are_live = true;
@@ -335,7 +338,7 @@ impl Replay {
         let can_answer = !matches!(message.carriage, Carriage::Request { .. });
         let answered = call.and_then(|call| self.take_open(own_key.clone(), call, can_answer));
         if let (Some(call), Some(key)) = (call, answered) {
-            if refused && self.table.would_pass(&key, arrival.clone()) {
+            if refused && self.table.would_pass(&self.edition, &key, arrival.clone()) {
                 (self.table).end_call(&key, call, Ending::Failed(Failure::Indefinite));
                 return true;
             }
@@ -349,7 +352,7 @@ impl Replay {
             (_, Some(key)) if !self.recorded => self.assume_success(key),
             _ => {}
         }
-        let Ok((key, verdict)) = self.table.request(name, arrival) else {
+        let Ok((key, verdict)) = self.table.request(&self.edition, name, arrival) else {
             return false;
         };
         let passed = !matches!(verdict, Verdict::Refused(_) | Verdict::OverLimit(_));

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sessc_ir::monitor::{MessageId, Monitor, OnViolation, RoleId, ViolationKind};
-use sessc_ir::session::{CallId, Mode, Violation};
+use sessc_ir::session::{CallId, Violation};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Engine;
 use crate::sessions::table::Aborted;
-use crate::sessions::{Key, Refusal};
+use crate::sessions::{EditionId, Key, Refusal};
 use crate::trace::Line;
 
 /// A reason from a peer is cut to this many characters.
@@ -26,10 +26,12 @@ pub struct Abort {
 
 pub(crate) type Announcement = (Arc<str>, Abort, Refusal);
 
+#[derive(Default)]
 pub(super) struct Aborts {
-    /// None where the role has no message that aborts, so that no call pays for the watch.
-    calls: Option<HashMap<CallId, oneshot::Sender<Refusal>>>,
-    listeners: Vec<mpsc::UnboundedSender<Announcement>>,
+    /// Only those of editions that abort, so that no other call pays for the watch.
+    calls: HashMap<CallId, oneshot::Sender<Refusal>>,
+    /// Each hears of the sessions of one edition.
+    listeners: Vec<(EditionId, mpsc::UnboundedSender<Announcement>)>,
 }
 
 impl Abort {
@@ -48,28 +50,29 @@ impl Abort {
 }
 
 impl Aborts {
-    pub fn new(monitor: &Monitor) -> Aborts {
-        let aborts = (monitor.messages.iter()).any(|m| m.on_violation == OnViolation::Abort);
-        Aborts {
-            calls: aborts.then(HashMap::new),
-            listeners: Vec::new(),
-        }
-    }
-
-    pub fn watch(&mut self, call: CallId) -> Option<oneshot::Receiver<Refusal>> {
-        let calls = self.calls.as_mut()?;
+    pub fn watch(&mut self, call: CallId) -> oneshot::Receiver<Refusal> {
         let (tell, told) = oneshot::channel();
-        calls.insert(call, tell);
-        Some(told)
+        self.calls.insert(call, tell);
+        told
     }
 
     pub fn unwatch(&mut self, call: CallId) -> Option<oneshot::Sender<Refusal>> {
-        self.calls.as_mut()?.remove(&call)
+        match self.calls.is_empty() {
+            true => None,
+            false => self.calls.remove(&call),
+        }
     }
 
-    pub fn announce(&mut self, monitor: &Monitor, aborted: Aborted) {
+    fn tell(&self, edition: EditionId, announcement: &Announcement) {
+        for (_, listener) in self.listeners.iter().filter(|(own, _)| *own == edition) {
+            let _ = listener.send(announcement.clone());
+        }
+    }
+
+    pub fn announce(&mut self, aborted: Aborted) {
         let Aborted {
             key,
+            edition,
             calls,
             cause,
             refusal,
@@ -80,12 +83,10 @@ impl Aborts {
         }
         if let Key::Named(session) = key {
             let abort = Abort {
-                blame: monitor.role_name(cause.blame).into(),
+                blame: edition.ir.monitor.role_name(cause.blame).into(),
                 reason: cause.reason,
             };
-            for listener in &self.listeners {
-                let _ = listener.send((session.clone(), abort.clone(), refusal.clone()));
-            }
+            self.tell(edition.id, &(session, abort, refusal));
         }
     }
 }
@@ -93,42 +94,46 @@ impl Aborts {
 impl Engine {
     /// Ends a session that a peer has aborted. A proxy that only observes ends none.
     pub fn abort(&self, session: Arc<str>, abort: &Abort) {
-        let cause = abort.violation(&self.0.ir.monitor);
-        if let Some(cause) = cause.filter(|_| self.0.modes.contains(&Mode::Enforce)) {
-            self.0.transact(|state| {
-                state.trace(|at| Line::aborted(session.clone(), at, abort));
-                state.table.abort_for_peer(&Key::Named(session), cause);
-            });
-        }
+        let key = Key::Named(session.clone());
+        self.0.transact(|state| {
+            let edition = state.table.edition_of(&key).unwrap_or(self.edition());
+            let cause = abort.violation(&edition.ir.monitor);
+            if let Some(cause) = cause.filter(|_| edition.enforces()) {
+                state.trace(|at| Line::aborted(session, at, abort));
+                state.table.abort_for_peer(&key, cause);
+            }
+        });
     }
 
     /// Tells the listeners of every aborted session that has a ledger, since a crash may have come
     /// before they had heard.
     pub(crate) fn announce_aborts_again(&self) {
         let state = self.0.lock();
-        for (name, session) in state.table.with_ledgers() {
+        for (name, edition, session) in state.table.with_ledgers() {
             let Some(refusal) = session.aborted() else {
                 continue;
             };
             let cause = refusal.reason.split_once(" is to blame: ");
             let abort = Abort {
-                blame: self.role_name(refusal.blame).into(),
+                blame: edition.ir.monitor.role_name(refusal.blame).into(),
                 reason: cause.map_or(&*refusal.reason, |(_, cause)| cause).into(),
             };
-            for listener in &state.aborts.listeners {
-                let refusal = Refusal::Violation(refusal.clone().into());
-                let _ = listener.send((name.clone(), abort.clone(), refusal));
-            }
+            let refusal = Refusal::Violation(refusal.clone().into());
+            state
+                .aborts
+                .tell(edition.id, &(name.clone(), abort, refusal));
         }
     }
 
     pub fn role_name(&self, role: RoleId) -> &str {
-        self.0.ir.monitor.role_name(role)
+        self.edition().ir.monitor.role_name(role)
     }
 
     pub(crate) fn listen_for_aborts(&self) -> mpsc::UnboundedReceiver<Announcement> {
         let (listener, announcements) = mpsc::unbounded_channel();
-        self.0.lock().aborts.listeners.push(listener);
+        let listeners = &mut self.0.lock().aborts.listeners;
+        listeners.retain(|(_, listener)| !listener.is_closed());
+        listeners.push((self.edition().id, listener));
         announcements
     }
 }

@@ -3,12 +3,14 @@
 mod aborts;
 mod clock;
 mod echoes;
+mod editions;
 mod preparing;
 mod translating;
 mod upkeep;
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use sessc_ir::monitor::MessageId;
@@ -17,10 +19,9 @@ use sessc_ir::{Ir, Time};
 use tokio::sync::oneshot;
 
 use super::call::Decision;
-use super::store::{Store, private_file, random_secret};
+use super::store::{MIN_KEY_BYTES, Store, private_file, random_bytes};
 use super::{
-    Call, Counters, Digester, Intake, Key, OpenError, Refusal, Settings, Sighting, StateLocation,
-    Table,
+    Call, Counters, Digester, Key, OpenError, Refusal, Settings, Sighting, StateLocation, Table,
 };
 use crate::records::{RecordEvent, Records};
 use crate::trace::{Line, Recorder, Start};
@@ -28,16 +29,17 @@ pub use aborts::Abort;
 use aborts::Aborts;
 use clock::Clock;
 pub(super) use echoes::Echoes;
+use editions::View;
 use preparing::Prepared;
 
+/// A handle on the sessions, for the messages of one edition.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(Arc<View>);
 
 struct Shared {
-    ir: Arc<Ir>,
-    intake: Intake,
+    settings: Settings,
+    revision: Arc<AtomicU64>,
     digester: Digester,
-    modes: Vec<Mode>,
     traces: bool,
     record_values: bool,
     records: Records,
@@ -62,30 +64,22 @@ struct State {
 
 impl Engine {
     pub fn open(ir: Arc<Ir>, settings: Settings, records: Records) -> Result<Engine, OpenError> {
-        let labels = || ir.monitor.messages.iter().map(|message| &message.label);
-        let mut named = settings.label_modes.iter().map(|(label, _)| label);
-        if let Some(label) = named.find(|named| !labels().any(|label| label == *named)) {
-            return Err(OpenError::UnknownLabel(label.clone()));
-        }
-        let mut intake = Intake::new(&ir);
-        if settings.session_wire {
-            intake.use_session_wire(&ir);
-        }
-        let mut table = Table::new(ir.clone(), settings.retention());
-        let ids = (0..).map(MessageId).zip(labels());
-        let observed = ids.filter(|(_, label)| settings.mode_of(label) == Mode::Observe);
-        table.observed = observed.map(|(id, _)| id).collect();
+        let edition = editions::checked(ir, &settings)?;
+        let mut table = Table::new(edition.clone(), settings.retention());
         let mut clock = Clock::new();
         let (digester, down_since) = match &settings.state {
             StateLocation::Memory => {
-                let secret = random_secret().map_err(OpenError::System)?;
+                let secret = random_bytes::<MIN_KEY_BYTES>().map_err(OpenError::System)?;
                 (Digester::new(&secret), None)
             }
             StateLocation::Directory(path) => {
                 let key_file = settings.key_file.as_deref();
-                let store = Store::open(path, key_file, &ir, intake.keeps_secrets)?;
+                let store = Store::open(path, key_file)?;
                 let digester = Digester::new(store.secret());
-                (digester, Some(table.recover(store, || clock.now())?))
+                (
+                    digester,
+                    Some(table.recover(store, &settings, || clock.now())?),
+                )
             }
         };
         clock.skip_to(table.now());
@@ -98,11 +92,12 @@ impl Engine {
             let file = file.map_err(OpenError::at(path))?;
             recorder = Some(Recorder::start(file, start, table.now().max(now)));
         }
+        let revision = table.editions.revision.clone();
         let state = State {
             table,
             recorder,
             waiting: HashMap::new(),
-            aborts: Aborts::new(&ir.monitor),
+            aborts: Aborts::default(),
             counters: Counters::default(),
             // From the time, so that calls differ from those of earlier starts in the same trace.
             last_call: now.0.unsigned_abs() / 1000,
@@ -110,10 +105,8 @@ impl Engine {
             store_failing: false,
             stopped: false,
         };
-        let engine = Engine(Arc::new(Shared {
-            modes: labels().map(|label| settings.mode_of(label)).collect(),
-            ir: ir.clone(),
-            intake,
+        let shared = Arc::new(Shared {
+            revision,
             digester,
             traces: settings.record.is_some(),
             record_values: settings.record_values,
@@ -121,19 +114,21 @@ impl Engine {
             clock,
             state: Mutex::new(state),
             alarm: Condvar::new(),
-        }));
-        upkeep::start(&engine.0).map_err(OpenError::System)?;
-        Ok(engine)
+            settings,
+        });
+        upkeep::start(&shared).map_err(OpenError::System)?;
+        Ok(Engine::of(shared, edition))
     }
 
     pub fn mode(&self, message: MessageId) -> Mode {
-        (self.0.modes.get(message.index()).copied()).unwrap_or_default()
+        self.edition().mode(message)
     }
 
     pub fn counters(&self) -> Counters {
         let state = self.0.lock();
         Counters {
             sessions: state.table.session_count() as u64,
+            older_sessions: state.table.editions.sessions_of_others() as u64,
             lost_records: self.0.records.lost(),
             ..state.counters.clone()
         }
@@ -159,7 +154,11 @@ impl Engine {
         };
         let mut arrival = self.prepare(sighting, &Echoes::default()).arrival;
         arrival.mode = Mode::Enforce;
-        (self.0).transact(|state| state.table.would_pass(&Key::Named(name), arrival))
+        (self.0).transact(|state| {
+            state
+                .table
+                .would_pass(self.edition(), &Key::Named(name), arrival)
+        })
     }
 
     /// Ends a session whose key cannot come again, such as that of a closed connection.
@@ -203,15 +202,14 @@ impl Engine {
             let id = CallId(state.last_call);
             let mut key = None;
             let decision = self.judge(state, id, name.clone(), prepared, |table, arrival| {
-                let (found, verdict) = table.request(name, arrival)?;
+                let (found, verdict) = table.request(self.edition(), name, arrival)?;
                 key = found;
                 Ok(verdict)
             });
             let goes_on = !matches!(decision, Decision::Made(Err(_)));
             let call = Call {
-                abort: (goes_on && key.is_some())
-                    .then(|| state.aborts.watch(id))
-                    .flatten(),
+                abort: (goes_on && key.is_some() && self.edition().aborts)
+                    .then(|| state.aborts.watch(id)),
                 engine: self.clone(),
                 id,
                 key,
@@ -261,7 +259,7 @@ impl Engine {
     ) -> Decision {
         arrival.call = Some(id);
         let now = state.table.now();
-        let monitor = &self.0.ir.monitor;
+        let monitor = &self.edition().ir.monitor;
         let label = monitor.label(arrival.message);
         let line = (self.0.traces).then(|| Line {
             faulty,
@@ -332,7 +330,7 @@ impl Shared {
             self.records.write(&record);
         }
         for aborted in effects.aborted.drain(..) {
-            state.aborts.announce(&self.ir.monitor, aborted);
+            state.aborts.announce(aborted);
         }
         for (call, verdict) in effects.released.drain(..) {
             if let Some(release) = state.waiting.remove(&call) {

@@ -21,7 +21,7 @@ pub(super) struct Prepared {
 impl Engine {
     /// None if this proxy shows no values.
     fn shown_fields(&self, sighting: &Sighting) -> Option<&[Field]> {
-        let message = self.0.ir.monitor.message(sighting.message)?;
+        let message = self.edition().ir.monitor.message(sighting.message)?;
         (self.0.traces || self.0.record_values).then_some(&message.fields[..])
     }
 
@@ -52,7 +52,7 @@ impl Engine {
         };
         let digester = &self.0.digester;
         let retry_key = sighting.retry_key.map(|key| digester.of_bytes(&key));
-        let arrival = (self.0.intake).admit(arrival, retry_key, |v| digester.of_values(v));
+        let arrival = (self.edition().intake).admit(arrival, retry_key, |v| digester.of_values(v));
         Prepared {
             fault,
             faulty,

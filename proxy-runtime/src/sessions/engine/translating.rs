@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use sessc_ir::monitor::{MessageId, Monitor, OnViolation};
-use sessc_ir::session::{Mode, Phase, Session, Verdict, Violation};
+use sessc_ir::session::{Phase, Session, Verdict, Violation};
 use sessc_ir::value::Value;
 
-use super::Engine;
+use super::{Engine, State};
 use crate::records::Subject;
 use crate::sessions::call::Decision;
 use crate::sessions::{Attached, Attachment, Key, Refusal, Table};
@@ -19,13 +19,13 @@ impl Engine {
             let known = state.table.session(&Key::Named(session.clone()));
             match known.and_then(Session::aborted) {
                 Some(refusal) => Err(Refusal::Violation(refusal.clone().into())),
-                None => Ok(state.table.attached(session)),
+                None => Ok(state.table.attached(self.edition(), session)),
             }
         })
     }
 
     pub(crate) fn attach(&self, session: Arc<str>, attachment: Attachment) -> Result<(), Refusal> {
-        self.keep(|table| table.attach(session, attachment))
+        self.keep(|table| table.attach(self.edition(), session, attachment))
     }
 
     pub(crate) fn ledger(&self, session: &Arc<str>) -> Option<Vec<u8>> {
@@ -33,12 +33,12 @@ impl Engine {
     }
 
     pub(crate) fn keep_ledger(&self, session: Arc<str>, ledger: Attachment) -> Result<(), Refusal> {
-        self.keep(|table| table.keep_ledger(session, ledger))
+        self.keep(|table| table.keep_ledger(self.edition(), session, ledger))
     }
 
     pub(crate) fn sessions_with_ledgers(&self) -> Vec<Arc<str>> {
         let state = self.0.lock();
-        let names = state.table.with_ledgers().map(|(name, _)| name.clone());
+        let names = state.table.with_ledgers().map(|(name, ..)| name.clone());
         names.collect()
     }
 
@@ -59,33 +59,40 @@ impl Engine {
 
     /// The messages that the session has an edge for, or that it would start with.
     pub(crate) fn expected(&self, session: &Arc<str>) -> Vec<MessageId> {
-        let monitor = &self.0.ir.monitor;
-        self.0.transact(
-            |state| match state.table.session(&Key::Named(session.clone())) {
+        let monitor = &self.edition().ir.monitor;
+        self.0.transact(|state| {
+            match state
+                .table
+                .session_under(self.edition(), &Key::Named(session.clone()))
+            {
                 Some(known) => known.expected(monitor),
                 None => Session::start(monitor, state.table.now()).expected(monitor),
-            },
-        )
+            }
+        })
     }
 
     /// Whether the session has an edge for this message now.
     pub(crate) fn expects(&self, session: &Arc<str>, message: MessageId) -> bool {
         self.0.transact(|state| {
-            let known = state.table.session(&Key::Named(session.clone()));
-            known.is_none_or(|known| known.expected(&self.0.ir.monitor).contains(&message))
+            let known = state
+                .table
+                .session_under(self.edition(), &Key::Named(session.clone()));
+            known.is_none_or(|known| {
+                known
+                    .expected(&self.edition().ir.monitor)
+                    .contains(&message)
+            })
         })
     }
 
     /// Whether a session has been forgotten, or can have no more messages.
     pub(crate) fn is_over(&self, session: &Arc<str>) -> bool {
-        let monitor = &self.0.ir.monitor;
-        self.0.transact(|state| {
-            let (known, now) = (
-                state.table.session(&Key::Named(session.clone())),
-                state.table.now(),
-            );
-            known.is_none_or(|known| {
-                known.phase(monitor, now) == Phase::Ended && monitor.anytime.is_empty()
+        let key = Key::Named(session.clone());
+        self.0.transact(|State { table, .. }| {
+            let known = table.session(&key).zip(table.edition_of(&key));
+            known.is_none_or(|(known, edition)| {
+                let monitor = &edition.ir.monitor;
+                known.phase(monitor, table.now()) == Phase::Ended && monitor.anytime.is_empty()
             })
         })
     }
@@ -110,12 +117,12 @@ impl Engine {
             (state.table.effects.records).push(subject.violation(violation.clone()));
             state.counters.refused += 1;
             let aborts = violation.consequence == OnViolation::Abort;
-            if let Some(session) =
-                session.filter(|_| aborts && self.0.modes.contains(&Mode::Enforce))
-            {
-                state
-                    .table
-                    .abort_from_the_start(session.clone(), violation.clone().into());
+            if let Some(session) = session.filter(|_| aborts && self.edition().enforces()) {
+                state.table.abort_from_the_start(
+                    self.edition(),
+                    session.clone(),
+                    violation.clone().into(),
+                );
             }
         });
     }

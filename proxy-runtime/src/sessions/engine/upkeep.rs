@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, PoisonError, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::sessions::table::Compaction;
@@ -11,7 +11,7 @@ use crate::trace::Line;
 
 /// How often the store notes that the proxy is up, and how soon a thread sees that it should end.
 const BEAT: Duration = Duration::from_millis(200);
-const BEATS_PER_SYNC: u32 = 5;
+const SYNC: Duration = Duration::from_secs(1);
 /// Between two batches of a compaction, so that waiting messages get the lock.
 const BREATHER: Duration = Duration::from_micros(200);
 
@@ -52,10 +52,13 @@ fn fire_timers(engine: &Weak<Shared>) {
 }
 
 fn maintain_store(engine: &Weak<Shared>) {
-    let mut beats: u32 = 0;
+    let mut synced = Instant::now();
     while let Some(shared) = engine.upgrade().filter(|shared| !shared.lock().stopped) {
-        beats = (beats + 1) % BEATS_PER_SYNC;
-        let done = maintain(&shared, beats == 0);
+        let sync = synced.elapsed() >= SYNC;
+        if sync {
+            synced = Instant::now();
+        }
+        let done = maintain(&shared, sync);
         if let Err(error) = &done {
             shared.lock().note_store(Err(error));
         }
@@ -70,10 +73,10 @@ fn maintain_store(engine: &Weak<Shared>) {
 fn maintain(shared: &Shared, sync: bool) -> io::Result<Compaction> {
     let mut state = shared.lock();
     let progress = state.table.compact_some()?;
+    let sessions = state.table.session_count();
     let flush = state.table.store().and_then(|store| match progress {
-        Compaction::Copied => Some(store.finish_compaction()),
-        Compaction::NotNeeded if sync => Some(store.flush()),
-        Compaction::NotNeeded | Compaction::Copying => None,
+        Compaction::Copied => Some(store.finish_compaction(sessions)),
+        Compaction::NotNeeded | Compaction::Copying => sync.then(|| store.flush()),
     });
     drop(state);
     flush.map_or(Ok(()), |flush| flush.run())?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sessc_ir::Time;
 
-const MIN_KEY_BYTES: usize = 32;
+pub const MIN_KEY_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub enum OpenError {
@@ -15,6 +15,9 @@ pub enum OpenError {
     File(PathBuf, io::Error),
     /// A mode was set for a label that this role has no message with.
     UnknownLabel(String),
+    /// An upgrade asks for other listeners or upstreams. The text says what the IR does.
+    NeedsRestart(String),
+    Store(io::Error),
     System(io::Error),
 }
 
@@ -35,20 +38,46 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-pub fn random_secret() -> io::Result<Vec<u8>> {
-    let mut secret = vec![0; MIN_KEY_BYTES];
-    getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(secret)
+pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
 }
 
-fn read_or_make_key(path: &Path) -> io::Result<Vec<u8>> {
+/// Makes the names in a folder outlast a power cut.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    match cfg!(unix) {
+        true => File::open(path)?.sync_all(),
+        false => Ok(()),
+    }
+}
+
+/// A copy from a backup may have been left open to others.
+#[cfg(unix)]
+fn make_private(path: &Path) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    match fs::metadata(path)?.permissions().mode() & 0o077 {
+        0 => Ok(()),
+        _ => fs::set_permissions(path, fs::Permissions::from_mode(0o600)),
+    }
+}
+
+fn read_or_make_key(path: &Path, may_make: bool) -> io::Result<Vec<u8>> {
     if !path.try_exists()? {
+        if !may_make {
+            let fault =
+                "it is missing, and the stored sessions need the key that they were written with";
+            return Err(io::Error::other(fault));
+        }
         // Renamed into place, so that no crash leaves half a key.
         let draft = path.with_added_extension("new");
         let mut file = private_file().write(true).truncate(true).open(&draft)?;
-        file.write_all(&random_secret()?)?;
+        file.write_all(&random_bytes::<MIN_KEY_BYTES>()?)?;
         file.sync_all()?;
         fs::rename(draft, path)?;
+        std::path::absolute(path)?
+            .parent()
+            .map_or(Ok(()), sync_folder)?;
     }
     let secret = fs::read(path)?;
     if secret.len() < MIN_KEY_BYTES {
@@ -73,13 +102,28 @@ impl Folder {
         })?;
         let mut alive = [0; 8];
         let last_alive = (lock.read_exact(&mut alive).ok()).map(|()| i64::from_le_bytes(alive));
-        let key_file = key_file.map_or_else(|| path.join("key"), Path::to_path_buf);
-        Ok(Folder {
+        let mut folder = Folder {
             path: path.into(),
-            secret: read_or_make_key(&key_file).map_err(OpenError::at(&key_file))?,
+            secret: Vec::new(),
             last_alive: last_alive.map(Time),
             lock,
-        })
+        };
+        let is_new = folder.segments().map_err(failed)?.is_empty();
+        let own_key = path.join("key");
+        let key = key_file.unwrap_or(&own_key);
+        folder.secret = read_or_make_key(key, is_new).map_err(OpenError::at(key))?;
+        #[cfg(unix)]
+        if key_file.is_none()
+            && let Err(error) = make_private(key)
+        {
+            log!("others can read {}: {error}", key.display());
+        }
+        Ok(folder)
+    }
+
+    /// Where the first segment of a start is written, until it is complete.
+    pub fn draft_path(&self) -> PathBuf {
+        self.path.join("sessions.new")
     }
 
     pub fn segment_path(&self, number: u64) -> PathBuf {
@@ -123,6 +167,10 @@ impl fmt::Display for OpenError {
             OpenError::UnknownLabel(label) => {
                 write!(f, "--mode names `{label}`, which is no label of this role")
             }
+            OpenError::NeedsRestart(change) => {
+                write!(f, "the protocol {change}, which takes a restart")
+            }
+            OpenError::Store(error) => write!(f, "the session store cannot be written: {error}"),
             OpenError::System(error) => write!(f, "cannot start: {error}"),
         }
     }

@@ -5,6 +5,10 @@ use std::io::{self, Read};
 use chacha20poly1305::aead::{Aead, KeyInit};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 
+use super::random_bytes;
+
+const HEAD_BYTES: usize = 8;
+
 pub fn write_frame(out: &mut Vec<u8>, content: &[u8]) -> io::Result<()> {
     let length = u32::try_from(content.len()).map_err(io::Error::other)?;
     out.extend(length.to_le_bytes());
@@ -15,17 +19,33 @@ pub fn write_frame(out: &mut Vec<u8>, content: &[u8]) -> io::Result<()> {
 
 /// None at the end, and at a frame that a crash cut short: its message never went on.
 pub fn read_frame(input: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
-    let mut take = |count: u32| {
-        let mut bytes = Vec::new();
-        input.take(count.into()).read_to_end(&mut bytes)?;
-        io::Result::Ok(bytes)
-    };
-    let Ok([a, b, c, d, checksum @ ..]) = <[u8; 8]>::try_from(take(8)?) else {
-        return Ok(None);
-    };
-    let content = take(u32::from_le_bytes([a, b, c, d]))?;
-    let whole = !content.is_empty() && crc32fast::hash(&content).to_le_bytes() == checksum;
-    Ok(whole.then_some(content))
+    let mut frame = Vec::new();
+    input.take(HEAD_BYTES as u64).read_to_end(&mut frame)?;
+    let length = frame.first_chunk().map_or(0, |it| u32::from_le_bytes(*it));
+    input.take(length.into()).read_to_end(&mut frame)?;
+    if is_frame(&frame) {
+        frame.drain(..HEAD_BYTES);
+        return Ok(Some(frame));
+    }
+    // A crash leaves nothing whole behind the frame that it cuts.
+    input.read_to_end(&mut frame)?;
+    if (1..frame.len()).any(|start| frame.get(start..).is_some_and(is_frame)) {
+        return Err(io::Error::other(format!(
+            "it is damaged {} bytes before its end; restore the folder, or move it away to begin afresh",
+            frame.len()
+        )));
+    }
+    Ok(None)
+}
+
+fn is_frame(bytes: &[u8]) -> bool {
+    (bytes.split_first_chunk::<HEAD_BYTES>()).is_some_and(
+        |(&[a, b, c, d, checksum @ ..], content)| {
+            !content.is_empty()
+                && u32::from_le_bytes([a, b, c, d]) as usize == content.len()
+                && crc32fast::hash(content).to_le_bytes() == checksum
+        },
+    )
 }
 
 /// Encrypts the frames of a store whose sessions keep secrets.
@@ -38,8 +58,7 @@ impl Seal {
     }
 
     pub fn close(&self, content: &[u8]) -> io::Result<Vec<u8>> {
-        let mut nonce = [0; 24];
-        getrandom::fill(&mut nonce).map_err(|error| io::Error::other(error.to_string()))?;
+        let nonce = random_bytes::<24>()?;
         let sealed = (self.0.encrypt(&XNonce::from(nonce), content))
             .map_err(|_| io::Error::other("a change cannot be encrypted"))?;
         Ok([&nonce[..], &sealed].concat())

@@ -3,62 +3,41 @@
 //! A change reaches the operating system before its message goes on, so it outlives the process.
 //! It reaches the disk within about a second.
 
+mod changes;
 mod folder;
 mod frames;
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sessc_ir::session::{Event, Session};
-use sessc_ir::{Ir, Time};
+use sessc_ir::Time;
 
-use super::table::{Attachment, Key};
-pub use folder::{Folder, OpenError, private_file, random_secret};
+use super::{Edition, EditionId};
+pub use changes::{Change, Whole};
+use folder::sync_folder;
+pub use folder::{Folder, MIN_KEY_BYTES, OpenError, private_file, random_bytes};
 use frames::Seal;
 pub use frames::{read_frame, write_frame};
 
-const FORMAT_VERSION: u32 = 1;
-/// A segment is compacted once it is this much larger than twice its size after the last time.
+const FORMAT_VERSION: u32 = 2;
+/// A segment is compacted once it is this much larger than twice what it has to hold.
 const SLACK_BYTES: u64 = 8 << 20;
 /// Changes that wait for a failing disk are dropped beyond this. A new segment then replaces them.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
-#[derive(Debug, Serialize, Deserialize)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "one at a time is written or read"
-)]
-pub enum Change<'a> {
-    /// A whole session, with the time of its last activity.
-    Snapshot(Key, Time, Cow<'a, Session>),
-    Step(Key, Time, Cow<'a, Event>),
-    Attach(Key, Cow<'a, Attachment>),
-    Rename(Key, Key),
-    Remove(Key),
-    /// Fingerprints of keys.
-    Evicted(Vec<u64>),
-    Ledger(Key, Cow<'a, Attachment>),
-}
-
-/// Which IR a segment's sessions run under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    ThisIr,
-    OtherIr,
-}
-
 /// The first frame of a segment, as JSON.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Header {
     format: u32,
     /// A digest of the key, to tell when it is the wrong one.
     key: String,
     sealed: bool,
-    ir: serde_json::Value,
+    /// Format 1 has one IR for the whole segment.
+    #[serde(default, skip_serializing)]
+    ir: Option<serde_json::Value>,
 }
 
 pub struct Store {
@@ -67,8 +46,12 @@ pub struct Store {
     /// Numbered from 1.
     segment: u64,
     file: Option<Arc<File>>,
+    /// The segment before, until the next flush.
+    unflushed: Option<Arc<File>>,
+    /// The editions whose IR is in the newest segment.
+    declared: Vec<EditionId>,
     written: u64,
-    compacted_size: u64,
+    compacted: Compacted,
     queued: Vec<u8>,
     /// The last write failed, so the file may end in a part of a frame.
     torn: bool,
@@ -76,27 +59,32 @@ pub struct Store {
     seal: Seal,
 }
 
+/// The newest segment, as its compaction left it.
+#[derive(Default)]
+struct Compacted {
+    /// The bytes before the first session.
+    opening: u64,
+    size: u64,
+    sessions: usize,
+}
+
 /// Slow work that needs no lock on the store.
 pub struct Flush {
-    file: Option<Arc<File>>,
-    folder: PathBuf,
+    files: Vec<Arc<File>>,
+    /// Present if it has a new segment.
+    folder: Option<PathBuf>,
     obsolete: Vec<PathBuf>,
 }
 
 impl Store {
-    pub fn open(
-        path: &Path,
-        key_file: Option<&Path>,
-        ir: &Ir,
-        sealed: bool,
-    ) -> Result<Store, OpenError> {
+    pub fn open(path: &Path, key_file: Option<&Path>) -> Result<Store, OpenError> {
         let folder = Folder::open(path, key_file)?;
         let failed = OpenError::at(path);
         let header = Header {
             format: FORMAT_VERSION,
             key: blake3::hash(&blake3::derive_key("sessc key check", &folder.secret)).to_string(),
-            sealed,
-            ir: serde_json::to_value(ir).map_err(|error| failed(error.into()))?,
+            sealed: false,
+            ir: None,
         };
         let segment = folder.segments().map_err(failed)?.pop().unwrap_or(0);
         Ok(Store {
@@ -105,8 +93,10 @@ impl Store {
             header,
             segment,
             file: None,
+            unflushed: None,
+            declared: Vec::new(),
             written: 0,
-            compacted_size: 0,
+            compacted: Compacted::default(),
             queued: Vec::new(),
             torn: false,
             has_gap: false,
@@ -122,7 +112,10 @@ impl Store {
     }
 
     /// Gives every stored change, oldest first.
-    pub fn read(&mut self, mut redo: impl FnMut(Origin, Change)) -> Result<(), OpenError> {
+    pub fn read(
+        &mut self,
+        mut redo: impl FnMut(Change) -> io::Result<()>,
+    ) -> Result<(), OpenError> {
         for segment in self.folder.segments().map_err(self.failure_to_open())? {
             let path = self.folder.segment_path(segment);
             (self.read_segment(&path, &mut redo)).map_err(OpenError::at(&path))?;
@@ -130,7 +123,11 @@ impl Store {
         Ok(())
     }
 
-    fn read_segment(&self, path: &Path, redo: &mut impl FnMut(Origin, Change)) -> io::Result<()> {
+    fn read_segment(
+        &self,
+        path: &Path,
+        redo: &mut impl FnMut(Change) -> io::Result<()>,
+    ) -> io::Result<()> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
@@ -140,25 +137,23 @@ impl Store {
             return Ok(());
         };
         let Versioned { format } = serde_json::from_slice(&frame)?;
-        if format != FORMAT_VERSION {
+        if !(1..=FORMAT_VERSION).contains(&format) {
             return Err(io::Error::other(format!(
-                "it has format {format}, and this sessc reads format {FORMAT_VERSION}"
+                "it has format {format}, and this sessc reads formats 1 to {FORMAT_VERSION}"
             )));
         }
         let header: Header = serde_json::from_slice(&frame)?;
         if header.key != self.header.key {
             return Err(io::Error::other("it was written with another key"));
         }
-        let origin = match meaning(&header.ir) == meaning(&self.header.ir) {
-            true => Origin::ThisIr,
-            false => Origin::OtherIr,
-        };
+        if let Some(ir) = header.ir {
+            redo(Change::Edition(EditionId::default(), ir.to_string()))?;
+        }
         while let Some(mut frame) = read_frame(&mut file)? {
             if header.sealed {
                 frame = self.seal.open(&frame)?;
             }
-            let change = rmp_serde::from_slice(&frame).map_err(io::Error::other)?;
-            redo(origin, change);
+            redo(rmp_serde::from_slice(&frame).map_err(io::Error::other)?)?;
         }
         Ok(())
     }
@@ -167,18 +162,55 @@ impl Store {
         self.segment
     }
 
-    pub fn begin_segment(&mut self) -> io::Result<()> {
+    pub fn is_sealed(&self) -> bool {
+        self.header.sealed
+    }
+
+    /// Once a segment is `sealed`, so are the later ones. `opening` is its first change.
+    pub fn begin_segment(&mut self, sealed: bool, opening: &Change) -> io::Result<()> {
         self.write_queued()?;
+        let header = Header {
+            sealed: sealed || self.header.sealed,
+            ..self.header.clone()
+        };
         let mut start = Vec::new();
-        write_frame(&mut start, &serde_json::to_vec(&self.header)?)?;
-        let path = self.folder.segment_path(self.segment + 1);
+        write_frame(&mut start, &serde_json::to_vec(&header)?)?;
+        let path = match self.file {
+            Some(_) => self.folder.segment_path(self.segment + 1),
+            None => self.folder.draft_path(),
+        };
         let mut file = private_file().write(true).truncate(true).open(path)?;
         file.write_all(&start)?;
+        self.header = header;
         self.segment += 1;
-        self.file = Some(Arc::new(file));
+        self.unflushed = self.file.replace(Arc::new(file));
+        self.declared.clear();
         self.written = start.len() as u64;
         self.has_gap = false;
+        self.queue(opening);
+        self.compacted.opening = self.written + self.queued.len() as u64;
         Ok(())
+    }
+
+    /// Puts the first segment in its place if it was `written`. So starts that fail or are killed,
+    /// however many, leave nothing more for the next one to read.
+    pub fn finish_start(&mut self, written: io::Result<()>, sessions: usize) -> io::Result<()> {
+        let draft = self.folder.draft_path();
+        written
+            .and_then(|()| fs::rename(&draft, self.folder.segment_path(self.segment)))
+            .inspect_err(|_| _ = fs::remove_file(&draft))?;
+        self.finish_compaction(sessions).run()
+    }
+
+    /// Queues the edition's IR, unless the newest segment has it.
+    pub fn declare(&mut self, edition: &Edition) {
+        if !self.declared.contains(&edition.id) {
+            self.declared.push(edition.id);
+            match serde_json::to_string(&*edition.ir) {
+                Ok(ir) => self.queue(&Change::Edition(edition.id, ir)),
+                Err(_) => self.has_gap = true,
+            }
+        }
     }
 
     fn encode(&mut self, change: &Change) -> io::Result<()> {
@@ -234,25 +266,32 @@ impl Store {
         self.has_gap
     }
 
-    pub fn has_outgrown(&self) -> bool {
-        self.written > 2 * self.compacted_size + SLACK_BYTES
+    /// What it has to hold shrinks as sessions are forgotten, even if nothing more is written.
+    pub fn has_outgrown(&self, sessions: usize) -> bool {
+        let then = &self.compacted;
+        let each = then.size.saturating_sub(then.opening) / then.sessions.max(1) as u64;
+        let needed = then.opening + each * sessions.min(then.sessions) as u64;
+        self.written > 2 * needed + SLACK_BYTES
     }
 
-    pub fn flush(&self) -> Flush {
+    pub fn flush(&mut self) -> Flush {
+        let before = self.unflushed.take();
         Flush {
-            file: self.file.clone(),
-            folder: self.folder.path.clone(),
+            folder: before.as_ref().map(|_| self.folder.path.clone()),
+            files: before.into_iter().chain(self.file.clone()).collect(),
             obsolete: Vec::new(),
         }
     }
 
-    /// Call this once every session is in the newest segment.
-    pub fn finish_compaction(&mut self) -> Flush {
-        self.compacted_size = self.written;
+    /// Call this once all the `sessions` are in the newest segment.
+    pub fn finish_compaction(&mut self, sessions: usize) -> Flush {
+        self.compacted.size = self.written;
+        self.compacted.sessions = sessions;
         let older = self.folder.segments().unwrap_or_default().into_iter();
         let older = older.filter(|segment| *segment < self.segment);
         Flush {
             obsolete: older.map(|n| self.folder.segment_path(n)).collect(),
+            folder: Some(self.folder.path.clone()),
             ..self.flush()
         }
     }
@@ -269,28 +308,8 @@ impl Store {
 
 impl Flush {
     pub fn run(self) -> io::Result<()> {
-        self.file.map_or(Ok(()), |file| file.sync_data())?;
-        if cfg!(unix) && !self.obsolete.is_empty() {
-            File::open(self.folder)?.sync_all()?;
-        }
+        self.files.iter().try_for_each(|file| file.sync_data())?;
+        self.folder.as_deref().map_or(Ok(()), sync_folder)?;
         self.obsolete.iter().try_for_each(fs::remove_file)
     }
-}
-
-/// An IR's machines without their line numbers and quotations, which an edit to a comment changes.
-fn meaning(ir: &serde_json::Value) -> serde_json::Value {
-    fn strip(json: &mut serde_json::Value) {
-        match json {
-            serde_json::Value::Array(items) => items.iter_mut().for_each(strip),
-            serde_json::Value::Object(members) => {
-                members.retain(|name, _| name != "source" && name != "clause");
-                members.values_mut().for_each(strip);
-            }
-            _ => {}
-        }
-    }
-    let parts = ["/monitor", "/component/messages", "/component/mediator"];
-    let mut meaning = parts.iter().map(|part| ir.pointer(part).cloned()).collect();
-    strip(&mut meaning);
-    meaning
 }

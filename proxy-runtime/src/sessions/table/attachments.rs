@@ -10,6 +10,7 @@ use sessc_ir::session::{Arrival, Phase, Verdict, Violation};
 
 use super::finding::MAX_KEY_BYTES;
 use super::{Key, Table, Tracked};
+use crate::sessions::Edition;
 use crate::sessions::store::Change;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,13 +28,14 @@ pub enum Attached {
 }
 
 impl Table {
-    pub fn attached(&self, name: &Arc<str>) -> Attached {
+    pub fn attached(&self, edition: &Edition, name: &Arc<str>) -> Attached {
         let slot = self.by_key.get(&Key::Named(name.clone())).copied();
         let tracked = slot.and_then(|slot| self.sessions.get(slot));
         match (
             tracked.and_then(|tracked| tracked.attachment.as_ref()),
             slot,
         ) {
+            (_, Some(slot)) if self.is_foreign(slot, edition) => Attached::Lost,
             (Some(attachment), _) => Attached::Kept(attachment.bytes.clone()),
             (None, Some(slot)) if self.phase(slot) == Some(Phase::Unchecked) => Attached::Lost,
             (None, None) if self.evicted.contains(name) => Attached::Lost,
@@ -42,20 +44,43 @@ impl Table {
     }
 
     /// Starts the session if need be, since a mediator may hold messages before it sends any.
-    pub fn attach(&mut self, name: Arc<str>, attachment: Attachment) -> io::Result<Verdict> {
-        let change = Change::Attach(Key::Named(name.clone()), Cow::Borrowed(&attachment));
-        self.keep(name, &change, |tracked| {
+    pub fn attach(
+        &mut self,
+        edition: &Arc<Edition>,
+        name: Arc<str>,
+        attachment: Attachment,
+    ) -> io::Result<Verdict> {
+        let key = Key::Named(name.clone());
+        if self
+            .edition_of(&key)
+            .is_some_and(|own| own.id != edition.id)
+        {
+            return Ok(Verdict::Unchecked);
+        }
+        let change = Change::Attach(key, Cow::Borrowed(&attachment));
+        self.keep(edition, name, &change, |tracked| {
             tracked.attachment = Some(attachment.clone());
         })
     }
 
     /// Aborts a session even if none of its messages has reached the monitor.
-    pub fn abort_from_the_start(&mut self, name: Arc<str>, cause: Box<Violation>) {
+    pub fn abort_from_the_start(
+        &mut self,
+        edition: &Arc<Edition>,
+        name: Arc<str>,
+        cause: Box<Violation>,
+    ) {
         let fits = name.len() <= MAX_KEY_BYTES;
         let key = Key::Named(name);
-        if self.by_key.contains_key(&key)
-            || fits && self.open(&key, Opens::NewKey, &Arrival::default()).is_ok()
-        {
+        let is_own = match self.edition_of(&key) {
+            Some(own) => own.id == edition.id,
+            None => {
+                fits && self
+                    .open(edition, &key, Opens::NewKey, &Arrival::default())
+                    .is_ok()
+            }
+        };
+        if is_own {
             self.abort(&key, cause);
         }
     }
@@ -63,6 +88,7 @@ impl Table {
     /// Stores a change to what is kept with a session, and then lets `make` make it.
     pub(super) fn keep(
         &mut self,
+        edition: &Arc<Edition>,
         name: Arc<str>,
         change: &Change,
         make: impl FnOnce(&mut Tracked),
@@ -72,11 +98,13 @@ impl Table {
         }
         let key = Key::Named(name);
         let known = self.by_key.get(&key).copied();
-        let slot =
-            match known.map_or_else(|| self.open(&key, Opens::NewKey, &Arrival::default()), Ok) {
-                Ok(slot) => slot,
-                Err(verdict) => return Ok(verdict),
-            };
+        let slot = match known.map_or_else(
+            || self.open(edition, &key, Opens::NewKey, &Arrival::default()),
+            Ok,
+        ) {
+            Ok(slot) => slot,
+            Err(verdict) => return Ok(verdict),
+        };
         self.copy(slot);
         let stored = (self.store.as_mut()).map_or(Ok(()), |store| store.write_now(change));
         if let (Ok(()), Some(tracked)) = (&stored, self.sessions.get_mut(slot)) {

@@ -3,31 +3,20 @@
 use std::io;
 use std::sync::Arc;
 
-use sessc_ir::monitor::{Carriage, MessageId, Opens};
+use sessc_ir::monitor::Opens;
 use sessc_ir::session::{
     Arrival, CallId, Ending, Event, Failure, Fault, Limit, Mode, Phase, Session, Verdict,
 };
 
 use super::{Key, Table};
+use crate::sessions::Edition;
 
 /// A longer key is a `payload` violation.
 pub(super) const MAX_KEY_BYTES: usize = 4096;
 
 impl Table {
-    /// How a message opens a session, and whether its key may be left to its reply.
-    fn opening(&self, message: MessageId) -> (Opens, bool) {
-        match self.ir.monitor.message(message).map(|m| &m.carriage) {
-            Some(Carriage::Request {
-                opens,
-                key_in_reply,
-                ..
-            }) => (*opens, *key_in_reply),
-            _ => (Opens::NewKey, false),
-        }
-    }
-
     /// Whether a message belongs to the session that has its key, or is as if there were none.
-    fn joins(&self, slot: usize, opens: Opens) -> bool {
+    pub(super) fn joins(&self, slot: usize, opens: Opens) -> bool {
         match opens {
             Opens::NewKey => true,
             Opens::NewOrEndedKey => matches!(self.phase(slot), Some(Phase::Open | Phase::Blank)),
@@ -39,27 +28,32 @@ impl Table {
     /// Judges a message that answers no open call. Returns the key that its call goes on under.
     pub fn request(
         &mut self,
+        edition: &Arc<Edition>,
         name: Option<Arc<str>>,
         arrival: Arrival,
     ) -> io::Result<(Option<Key>, Verdict)> {
-        let (opens, key_in_reply) = self.opening(arrival.message);
+        let (opens, key_in_reply) = edition.opening(arrival.message);
         let key = match (name, arrival.call) {
             (Some(name), _) if name.len() > MAX_KEY_BYTES => {
                 let cause = format!("its session key is longer than {MAX_KEY_BYTES} bytes");
-                return Ok((None, self.judge_keyless(arrival, cause)));
+                return Ok((None, self.judge_keyless(edition, arrival, cause)));
             }
             (Some(name), _) => Key::Named(name),
             (None, Some(call)) if key_in_reply => Key::Unborn(call),
             (None, _) => {
                 let cause = "it has no session key".into();
-                return Ok((None, self.judge_keyless(arrival, cause)));
+                return Ok((None, self.judge_keyless(edition, arrival, cause)));
             }
         };
         let known = self.by_key.get(&key).copied();
         let known = known.filter(|slot| self.joins(*slot, opens));
         let slot = match known {
+            Some(slot) if self.is_foreign(slot, edition) => {
+                self.pass_by(slot, &key, edition, arrival.message);
+                return Ok((None, Verdict::Unchecked));
+            }
             Some(slot) => slot,
-            None => match self.open(&key, opens, &arrival) {
+            None => match self.open(edition, &key, opens, &arrival) {
                 Ok(slot) => slot,
                 Err(verdict) => return Ok((None, verdict)),
             },
@@ -143,11 +137,11 @@ impl Table {
     /// Whether the session of `call` can take the name that its reply gives. A server may hand out
     /// the name of an ended session again, but the reply to a retry only repeats it.
     fn is_free(&self, name: &Arc<str>, own: &Key, call: Option<CallId>) -> bool {
-        let Some(own) = self.session(own) else {
+        let (Some(edition), Some(own)) = (self.edition_of(own), self.session(own)) else {
             return false;
         };
         let request = call.and_then(|call| own.request_of(call));
-        let reopens = request.is_some_and(|it| self.opening(it).0 == Opens::NewOrEndedKey);
+        let reopens = request.is_some_and(|it| edition.opening(it).0 == Opens::NewOrEndedKey);
         let key = Key::Named(name.clone());
         let (Some(&slot), Some(former)) = (self.by_key.get(&key), self.session(&key)) else {
             return reopens || !self.evicted.contains(name);
@@ -163,10 +157,14 @@ impl Table {
     fn deliver(&mut self, slot: usize, arrival: Arrival) -> io::Result<Verdict> {
         let (message, call, mode) = (arrival.message, arrival.call, arrival.mode);
         self.step(slot, Event::Message(arrival)).or_else(|error| {
-            if mode == Mode::Observe {
+            if mode == Mode::Observe
+                && let Some(edition) = self.sessions.get(slot).map(|it| it.edition.clone())
+            {
                 let key = self.evict(slot);
                 let reason = "the session store cannot be written".into();
-                self.report(key.as_ref(), |s| s.unchecked(Some(message), reason));
+                self.report(&edition, key.as_ref(), |s| {
+                    s.unchecked(Some(message), reason)
+                });
                 return Ok(Verdict::Unchecked);
             }
             if let Some(call) = call {
@@ -177,13 +175,13 @@ impl Table {
         })
     }
 
-    fn judge_keyless(&mut self, mut arrival: Arrival, cause: String) -> Verdict {
+    fn judge_keyless(&mut self, edition: &Edition, mut arrival: Arrival, cause: String) -> Verdict {
         arrival.fault.get_or_insert(Fault::Invalid(cause));
         let observed = arrival.mode == Mode::Observe;
-        let mut session = Session::start(&self.ir.monitor, self.now);
-        let outcome = session.step(&self.ir.monitor, Event::Message(arrival), self.now);
+        let mut session = Session::start(&edition.ir.monitor, self.now);
+        let outcome = session.step(&edition.ir.monitor, Event::Message(arrival), self.now);
         for finding in outcome.findings.into_iter().take(1) {
-            self.report(None, |subject| subject.finding(finding));
+            self.report(edition, None, |subject| subject.finding(finding));
         }
         if observed {
             Verdict::Unchecked
@@ -194,6 +192,7 @@ impl Table {
 
     pub(super) fn open(
         &mut self,
+        edition: &Arc<Edition>,
         key: &Key,
         opens: Opens,
         arrival: &Arrival,
@@ -209,23 +208,27 @@ impl Table {
             Some(_) => None,
         };
         if let Some(reason) = unfollowed {
-            self.report(Some(key), |s| s.unchecked(Some(message), reason.into()));
+            self.report(edition, Some(key), |s| {
+                s.unchecked(Some(message), reason.into())
+            });
         }
         if self.by_key.contains_key(key) || self.make_room() {
             let session = match unfollowed {
                 Some(_) => Session::unchecked(self.now),
-                None => Session::start(&self.ir.monitor, self.now),
+                None => Session::start(&edition.ir.monitor, self.now),
             };
-            return Ok(self.insert(key.clone(), session, self.now));
+            return Ok(self.insert(edition, key.clone(), session, self.now));
         }
         let limit = Limit::Sessions(self.retention.max_sessions);
         if unfollowed.is_none() {
             if arrival.mode == Mode::Enforce {
-                self.report(Some(key), |subject| subject.over_limit(message, &limit));
+                self.report(edition, Some(key), |subject| {
+                    subject.over_limit(message, &limit)
+                });
                 return Err(Verdict::OverLimit(limit));
             }
             let reason = format!("the proxy has reached {limit}");
-            self.report(Some(key), |s| s.unchecked(Some(message), reason));
+            self.report(edition, Some(key), |s| s.unchecked(Some(message), reason));
         }
         self.mark_evicted(key);
         Err(Verdict::Unchecked)

@@ -9,6 +9,7 @@ use sessc_ir::monitor::SlotKind;
 use sessc_ir::session::{Phase, Session, Verdict};
 
 use super::{Attachment, Key, Table, Tracked};
+use crate::sessions::Edition;
 use crate::sessions::store::Change;
 
 impl Table {
@@ -17,15 +18,20 @@ impl Table {
         self.sessions.get(*slot)?.ledger.as_ref()
     }
 
-    pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Session)> {
+    pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Edition, &Session)> {
         let kept = (self.sessions.iter()).filter(|(_, tracked)| tracked.ledger.is_some());
-        kept.filter_map(|(_, tracked)| Some((tracked.key.name()?, &tracked.session)))
+        kept.filter_map(|(_, it)| Some((it.key.name()?, &*it.edition, &it.session)))
     }
 
     /// Starts the session if need be, since even a refusal must be remembered.
-    pub fn keep_ledger(&mut self, name: Arc<str>, ledger: Attachment) -> io::Result<Verdict> {
+    pub fn keep_ledger(
+        &mut self,
+        edition: &Arc<Edition>,
+        name: Arc<str>,
+        ledger: Attachment,
+    ) -> io::Result<Verdict> {
         let change = Change::Ledger(Key::Named(name.clone()), Cow::Borrowed(&ledger));
-        self.keep(name, &change, |tracked| {
+        self.keep(edition, name, &change, |tracked| {
             tracked.ledger = Some(ledger.clone());
         })
     }
@@ -43,20 +49,22 @@ impl Table {
     /// No deadline runs in a session that is only there for its ledger.
     pub(super) fn next_timer(&self, slot: usize) -> Option<Time> {
         let tracked = self.sessions.get(slot)?;
-        let timer = tracked.session.next_timer(&self.ir.monitor);
+        let timer = tracked.session.next_timer(&tracked.edition.ir.monitor);
         timer.filter(|_| !self.has_only_ledger(slot))
     }
 
     /// Starts such a session's clocks anew, for what may be its first message.
     pub(super) fn restart_if_only_ledger(&mut self, slot: usize) {
-        let mut slots = self.ir.monitor.slots.iter();
         if self.has_only_ledger(slot)
-            && slots.any(|slot| matches!(slot.kind, SlotKind::Clock { .. }))
             && let Some(Tracked {
-                session, segment, ..
+                edition,
+                session,
+                segment,
+                ..
             }) = self.sessions.get_mut(slot)
+            && (edition.ir.monitor.slots.iter()).any(|it| matches!(it.kind, SlotKind::Clock { .. }))
         {
-            *session = Session::start(&self.ir.monitor, self.now);
+            *session = Session::start(&edition.ir.monitor, self.now);
             *segment = 0;
         }
     }

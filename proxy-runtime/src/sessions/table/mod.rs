@@ -1,6 +1,7 @@
 //! All sessions by key, with their timers. The caller tells the time.
 
 mod attachments;
+mod editions;
 mod finding;
 mod ledgers;
 mod persistence;
@@ -11,17 +12,18 @@ use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sessc_ir::monitor::{MessageId, OnViolation};
+use sessc_ir::Time;
+use sessc_ir::monitor::OnViolation;
 use sessc_ir::session::{
-    Arrival, CallId, EdgeId, Ending, Event, Failure, Finding, Outcome, Phase, Session, Verdict,
-    Violation,
+    Arrival, CallId, EdgeId, Ending, Event, Failure, Finding, Mode, Outcome, Phase, Session,
+    Verdict, Violation,
 };
-use sessc_ir::{Ir, Time};
 use slab::Slab;
 
-use super::Retention;
+use super::edition::Editions;
 use super::evicted::Evicted;
 use super::store::{Change, Store};
+use super::{Edition, Retention};
 use crate::records::{Record, Subject};
 pub use attachments::{Attached, Attachment};
 pub use persistence::Compaction;
@@ -45,6 +47,7 @@ impl Key {
 
 struct Tracked {
     key: Key,
+    edition: Arc<Edition>,
     session: Session,
     /// When its last message came, or its last call ended.
     active: Time,
@@ -71,6 +74,7 @@ pub struct Effects {
 
 pub struct Aborted {
     pub key: Key,
+    pub edition: Arc<Edition>,
     /// The calls that were open, and now wait in vain.
     pub calls: Vec<CallId>,
     pub cause: Violation,
@@ -79,14 +83,12 @@ pub struct Aborted {
 }
 
 pub struct Table {
-    ir: Arc<Ir>,
+    pub editions: Editions,
     pub retention: Retention,
     /// Until then, a key that was not seen before is `unchecked`.
     pub adopt_until: Time,
     /// A trace need not say when a call succeeded, so there an open call keeps no session alive.
     pub calls_are_live: bool,
-    /// The messages under `observe`, whose violations abort nothing.
-    pub observed: Vec<MessageId>,
     pub effects: Effects,
     sessions: Slab<Tracked>,
     by_key: HashMap<Key, usize>,
@@ -101,13 +103,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(ir: Arc<Ir>, retention: Retention) -> Table {
+    pub fn new(edition: Arc<Edition>, retention: Retention) -> Table {
         Table {
-            ir,
+            editions: Editions::new(edition),
             retention,
             adopt_until: Time(i64::MIN),
             calls_are_live: true,
-            observed: Vec::new(),
             effects: Effects::default(),
             sessions: Slab::new(),
             by_key: HashMap::new(),
@@ -134,11 +135,13 @@ impl Table {
     }
 
     /// Whether a known session would take the message now. It leaves no mark.
-    pub fn would_pass(&self, key: &Key, arrival: Arrival) -> bool {
-        self.session(key).cloned().is_some_and(|mut session| {
-            let outcome = session.step(&self.ir.monitor, Event::Message(arrival), self.now);
-            outcome.verdict == Verdict::Pass
-        })
+    pub fn would_pass(&self, edition: &Edition, key: &Key, arrival: Arrival) -> bool {
+        self.session_under(edition, key)
+            .cloned()
+            .is_some_and(|mut session| {
+                let outcome = session.step(&edition.ir.monitor, Event::Message(arrival), self.now);
+                outcome.verdict == Verdict::Pass
+            })
     }
 
     pub fn is_open(&self, key: &Key, call: CallId) -> bool {
@@ -177,36 +180,40 @@ impl Table {
         let outcome = self.apply(slot, event);
         self.effects.released.extend(outcome.released);
         self.effects.taken.extend(outcome.taken);
-        if !outcome.findings.is_empty() {
-            let key = self.sessions.get(slot).map(|tracked| tracked.key.clone());
+        if !outcome.findings.is_empty()
+            && let Some(tracked) = self.sessions.get(slot)
+        {
+            let (edition, key) = (tracked.edition.clone(), tracked.key.clone());
             for finding in outcome.findings {
-                self.find(key.as_ref(), finding);
+                self.find(&edition, &key, finding);
             }
         }
         outcome.verdict
     }
 
     /// Puts a finding on record, and aborts its session if the protocol says so.
-    fn find(&mut self, key: Option<&Key>, finding: Finding) {
+    fn find(&mut self, edition: &Edition, key: &Key, finding: Finding) {
         let fatal = match &finding {
             Finding::Violation(violation)
                 if violation.consequence == OnViolation::Abort
-                    && !self.observed.contains(&violation.message) =>
+                    && edition.mode(violation.message) == Mode::Enforce =>
             {
                 Some(violation.clone())
             }
             _ => None,
         };
-        self.report(key, |subject| subject.finding(finding));
-        if let (Some(key), Some(cause)) = (key, fatal) {
+        self.report(edition, Some(key), |subject| subject.finding(finding));
+        if let Some(cause) = fatal {
             self.abort(key, cause);
         }
     }
 
     /// Ends a session because a peer has, which is put on record since no violation here shows it.
     pub fn abort_for_peer(&mut self, key: &Key, cause: Box<Violation>) {
-        if self.session(key).is_some_and(|it| it.aborted().is_none()) {
-            self.report(Some(key), |subject| subject.aborted(&cause));
+        if self.session(key).is_some_and(|it| it.aborted().is_none())
+            && let Some(edition) = self.edition_of(key).cloned()
+        {
+            self.report(&edition, Some(key), |subject| subject.aborted(&cause));
             self.abort(key, cause);
         }
     }
@@ -220,10 +227,13 @@ impl Table {
         };
         let calls = session.open_calls().collect();
         self.step_regardless(slot, Event::Aborted(cause.clone()));
-        if let Some(refusal) = self.session(key).and_then(Session::aborted).cloned() {
+        if let Some(refusal) = self.session(key).and_then(Session::aborted).cloned()
+            && let Some(edition) = self.edition_of(key).cloned()
+        {
             let key = key.clone();
             self.effects.aborted.push(Aborted {
                 key,
+                edition,
                 calls,
                 cause: *cause,
                 refusal,
@@ -238,14 +248,21 @@ impl Table {
         if matches!(event, Event::Message(_) | Event::Ended(..)) {
             tracked.active = self.now;
         }
-        let outcome = tracked.session.step(&self.ir.monitor, event, self.now);
+        let outcome = tracked
+            .session
+            .step(&tracked.edition.ir.monitor, event, self.now);
         self.schedule(slot);
         outcome
     }
 
-    fn report(&mut self, key: Option<&Key>, record: impl FnOnce(&Subject) -> Record) {
+    fn report(
+        &mut self,
+        edition: &Edition,
+        key: Option<&Key>,
+        record: impl FnOnce(&Subject) -> Record,
+    ) {
         self.effects.records.push(record(&Subject {
-            monitor: &self.ir.monitor,
+            monitor: &edition.ir.monitor,
             session: key.and_then(Key::name),
             at: self.now,
         }));
@@ -253,7 +270,7 @@ impl Table {
 
     fn phase(&self, slot: usize) -> Option<Phase> {
         let tracked = self.sessions.get(slot)?;
-        let phase = tracked.session.phase(&self.ir.monitor, self.now);
+        let phase = tracked.session.phase(&tracked.edition.ir.monitor, self.now);
         Some(match (phase, &tracked.attachment) {
             (Phase::Blank, Some(attachment)) if attachment.at_rest => Phase::MayHaveEnded,
             (Phase::Blank, Some(_)) => Phase::Open,
@@ -261,12 +278,20 @@ impl Table {
         })
     }
 
-    /// Takes the place of any session with this key.
-    fn insert(&mut self, key: Key, session: Session, active: Time) -> usize {
+    /// Takes the place of any session with this key. In the store it does so when it is copied.
+    fn insert(
+        &mut self,
+        edition: &Arc<Edition>,
+        key: Key,
+        session: Session,
+        active: Time,
+    ) -> usize {
+        self.editions.enter(edition);
         let replaced = self.by_key.get(&key).copied();
-        let replaced = replaced.and_then(|slot| self.remove(slot));
+        let replaced = replaced.and_then(|slot| self.take(slot));
         let slot = self.sessions.insert(Tracked {
             key: key.clone(),
+            edition: edition.clone(),
             session,
             active,
             wakeup: None,
@@ -280,7 +305,14 @@ impl Table {
     }
 
     fn remove(&mut self, slot: usize) -> Option<Tracked> {
+        let tracked = self.take(slot)?;
+        self.log(&Change::Remove(tracked.key.clone()));
+        Some(tracked)
+    }
+
+    fn take(&mut self, slot: usize) -> Option<Tracked> {
         let tracked = self.sessions.try_remove(slot)?;
+        self.editions.leave(tracked.edition.id);
         self.by_key.remove(&tracked.key);
         if let Some(wakeup) = tracked.wakeup {
             self.wakeups.remove(&(wakeup, slot));
@@ -290,7 +322,6 @@ impl Table {
         }
         let waiting = tracked.session.open_calls();
         (self.effects.released).extend(waiting.map(|call| (call, Verdict::Unchecked)));
-        self.log(&Change::Remove(tracked.key.clone()));
         Some(tracked)
     }
 

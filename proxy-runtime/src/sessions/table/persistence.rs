@@ -1,47 +1,107 @@
 //! Keeps the table and its store in step.
 //!
-//! In each segment of the store, a session begins with a snapshot and goes on as events. To
+//! In each segment of the store, a session begins whole and goes on as events. To
 //! compact, the table starts a segment, copies the sessions into it a few at a time, and then
 //! drops the older ones.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io;
+use std::sync::Arc;
 
-use sessc_ir::Time;
-use sessc_ir::session::{Event, Session};
+use sessc_ir::session::Event;
+use sessc_ir::{Ir, Time};
 
-use super::{Effects, Key, Table};
-use crate::sessions::store::{Change, OpenError, Origin, Store};
+use super::{Effects, Key, Table, Tracked};
+use crate::sessions::store::{Change, OpenError, Store, Whole};
+use crate::sessions::{Edition, EditionId, Settings};
 
 /// Sessions copied in one go, during which no message is judged.
 const COPY_BATCH: usize = 512;
 
+/// The editions that a store has declared, by the ids that it has for them.
+type Declared = HashMap<EditionId, Arc<Edition>>;
+
+impl Tracked {
+    fn whole(&self) -> Whole<'_> {
+        Whole {
+            edition: self.edition.id,
+            key: self.key.clone(),
+            active: self.active,
+            session: Cow::Borrowed(&self.session),
+            attachment: self.attachment.as_ref().map(Cow::Borrowed),
+            ledger: self.ledger.as_ref().map(Cow::Borrowed),
+        }
+    }
+}
+
 impl Table {
     /// Reads back what the store holds, and keeps every later change in it.
     /// Returns the last moment at which the proxy was known to be up.
-    pub fn recover(&mut self, mut store: Store, now: impl Fn() -> Time) -> Result<Time, OpenError> {
-        store.read(|origin, change| self.redo(origin, change))?;
+    pub fn recover(
+        &mut self,
+        mut store: Store,
+        settings: &Settings,
+        now: impl Fn() -> Time,
+    ) -> Result<Time, OpenError> {
+        let mut declared = Declared::new();
+        store.read(|change| self.redo(change, &mut declared, settings))?;
+        self.drop_unserved_editions();
         let down_since = store.last_alive().unwrap_or(self.now).max(self.now);
         self.restart(down_since, now());
         self.effects = Effects::default();
         let failed = store.failure_to_open();
         self.store = Some(store);
-        self.begin_segment().map_err(&failed)?;
-        while self.copy_some().map_err(&failed)? {}
-        let store = self.store.as_mut();
-        (store.map_or(Ok(()), |store| store.finish_compaction().run())).map_err(failed)?;
+        let written = self.write_first_segment();
+        if let Some(store) = &mut self.store {
+            (store.finish_start(written, self.sessions.len())).map_err(failed)?;
+        }
         Ok(down_since)
     }
 
-    fn redo(&mut self, origin: Origin, change: Change) {
+    fn write_first_segment(&mut self) -> io::Result<()> {
+        let sealed = self.editions.all().any(|it| it.intake.keeps_secrets);
+        self.begin_segment(sealed)?;
+        while self.copy_some()? {}
+        Ok(())
+    }
+
+    fn restore(&mut self, whole: Whole, declared: &Declared) -> io::Result<()> {
+        let edition = (declared.get(&whole.edition))
+            .ok_or_else(|| io::Error::other("a session names an IR that is not there"))?;
+        self.now = self.now.max(whole.active);
+        let slot = self.insert(edition, whole.key, whole.session.into_owned(), whole.active);
+        if let Some(tracked) = self.sessions.get_mut(slot) {
+            tracked.attachment = whole.attachment.map(Cow::into_owned);
+            tracked.ledger = whole.ledger.map(Cow::into_owned).or(tracked.ledger.take());
+        }
+        Ok(())
+    }
+
+    fn redo(
+        &mut self,
+        change: Change,
+        declared: &mut Declared,
+        settings: &Settings,
+    ) -> io::Result<()> {
         match change {
-            // Another machine's states mean nothing in this one.
-            Change::Snapshot(key, ..) | Change::Rename(_, key) if origin == Origin::OtherIr => {
-                self.insert(key, Session::unchecked(self.now), self.now);
+            Change::Edition(id, json) => {
+                let ir = Ir::from_json(&json).map_err(io::Error::other)?;
+                let stored = Edition::new(ir.into(), settings);
+                let known = self.editions.all().find(|it| it.id == stored.id);
+                declared.insert(id, known.cloned().unwrap_or(stored));
             }
+            Change::Whole(whole) => self.restore(whole, declared)?,
             Change::Snapshot(key, active, session) => {
-                self.now = self.now.max(active);
-                self.insert(key, session.into_owned(), active);
+                let whole = Whole {
+                    edition: EditionId::default(),
+                    key,
+                    active,
+                    session,
+                    attachment: None,
+                    ledger: None,
+                };
+                self.restore(whole, declared)?;
             }
             Change::Step(key, at, event) => {
                 self.now = at;
@@ -55,12 +115,11 @@ impl Table {
                 }
             }
             Change::Attach(key, attachment) => {
-                let slot = self.by_key.get(&key).filter(|_| origin == Origin::ThisIr);
+                let slot = self.by_key.get(&key);
                 if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
                     tracked.attachment = Some(attachment.into_owned());
                 }
             }
-            // Whatever the machine, its peers still await their envelopes and receipts.
             Change::Ledger(key, ledger) => {
                 let slot = self.by_key.get(&key);
                 if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
@@ -75,6 +134,7 @@ impl Table {
             Change::Evicted(keys) => keys.into_iter().for_each(|key| self.evicted.insert(key)),
         }
         self.effects = Effects::default();
+        Ok(())
     }
 
     pub fn store(&mut self) -> Option<&mut Store> {
@@ -117,24 +177,22 @@ impl Table {
             && tracked.segment != store.segment()
         {
             tracked.segment = store.segment();
-            let (key, session) = (tracked.key.clone(), Cow::Borrowed(&tracked.session));
-            store.queue(&Change::Snapshot(key, tracked.active, session));
-            if let Some(ledger) = &tracked.ledger {
-                store.queue(&Change::Ledger(tracked.key.clone(), Cow::Borrowed(ledger)));
-            }
-            if let Some(attachment) = &tracked.attachment {
-                store.queue(&Change::Attach(
-                    tracked.key.clone(),
-                    Cow::Borrowed(attachment),
-                ));
-            }
+            store.declare(&tracked.edition);
+            store.queue(&Change::Whole(tracked.whole()));
         }
     }
 
-    fn begin_segment(&mut self) -> io::Result<()> {
+    /// Encrypts all that is stored from now on.
+    pub(super) fn seal_store(&mut self) -> io::Result<()> {
+        match self.store.as_ref().is_none_or(Store::is_sealed) {
+            true => Ok(()),
+            false => self.begin_segment(true),
+        }
+    }
+
+    fn begin_segment(&mut self, sealed: bool) -> io::Result<()> {
         if let Some(store) = &mut self.store {
-            store.begin_segment()?;
-            store.queue(&Change::Evicted(self.evicted.fingerprints()));
+            store.begin_segment(sealed, &Change::Evicted(self.evicted.fingerprints()))?;
             self.copying = Some(0);
         }
         Ok(())
@@ -157,8 +215,8 @@ impl Table {
         let Some(store) = &self.store else {
             return Ok(Compaction::NotNeeded);
         };
-        if store.has_gap() || (self.copying.is_none() && store.has_outgrown()) {
-            self.begin_segment()?;
+        if store.has_gap() || (self.copying.is_none() && store.has_outgrown(self.sessions.len())) {
+            self.begin_segment(false)?;
         }
         if self.copying.is_none() {
             return Ok(Compaction::NotNeeded);

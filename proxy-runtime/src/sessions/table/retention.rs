@@ -51,10 +51,21 @@ impl Table {
         if phase == Some(Phase::Unchecked) {
             return;
         }
-        self.report(Some(key), |subject| subject.unchecked(None, reason.into()));
+        let edition = self
+            .edition_of(key)
+            .unwrap_or(self.editions.current())
+            .clone();
+        self.report(&edition, Some(key), |subject| {
+            subject.unchecked(None, reason.into())
+        });
         // One that has had no message yet will have none, so there is nothing to keep.
         if phase.is_some() {
-            let slot = self.insert(key.clone(), Session::unchecked(self.now), self.now);
+            let slot = self.insert(
+                &edition,
+                key.clone(),
+                Session::unchecked(self.now),
+                self.now,
+            );
             self.step_regardless(slot, Event::Tick);
         }
     }
@@ -89,7 +100,7 @@ impl Table {
 
     fn leaves_at(&self, tracked: &Tracked, phase: Phase) -> Time {
         let active = tracked.active;
-        match (phase, tracked.session.expiry(&self.ir.monitor)) {
+        match (phase, tracked.session.expiry(&tracked.edition.ir.monitor)) {
             (_, Some(expiry)) => expiry.max(active).after(self.retention.remember),
             (Phase::Ended | Phase::Unchecked, _) => active.after(self.retention.remember),
             _ => active.after(self.retention.idle),
@@ -102,7 +113,9 @@ impl Table {
         };
         let session = &tracked.session;
         let needed = self.next_timer(slot).unwrap_or_else(|| {
-            let expiry = session.expiry(&self.ir.monitor).filter(|e| *e >= self.now);
+            let expiry = session
+                .expiry(&tracked.edition.ir.monitor)
+                .filter(|e| *e >= self.now);
             expiry.unwrap_or_else(|| self.leaves_at(tracked, phase))
         });
         let Some(tracked) = self.sessions.get_mut(slot) else {
@@ -141,8 +154,9 @@ impl Table {
 
     fn report_if_incomplete(&mut self, slot: usize, reason: &str) {
         if let (Some(tracked), Some(Phase::Open)) = (self.sessions.get(slot), self.standing(slot)) {
-            let (key, expected) = (&tracked.key, tracked.session.expected(&self.ir.monitor));
-            self.report(Some(&key.clone()), |s| s.incomplete(&expected, reason));
+            let (edition, key) = (tracked.edition.clone(), tracked.key.clone());
+            let expected = tracked.session.expected(&edition.ir.monitor);
+            self.report(&edition, Some(&key), |s| s.incomplete(&expected, reason));
         }
     }
 

@@ -1,0 +1,90 @@
+//! Upgrades, and the handles by which transports reach each edition.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use sessc_ir::Ir;
+use sessc_ir::monitor::MessageId;
+
+use super::{Engine, Shared};
+use crate::sessions::{Edition, Key, OpenError, Settings};
+
+/// What all editions share, as one of them sees it.
+pub(super) struct View {
+    pub shared: Arc<Shared>,
+    pub edition: Arc<Edition>,
+}
+
+impl Deref for View {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// An edition that can be the current one.
+pub(super) fn checked(ir: Arc<Ir>, settings: &Settings) -> Result<Arc<Edition>, OpenError> {
+    let is_label = |name: &String| ir.monitor.messages.iter().any(|it| it.label == *name);
+    match (settings.label_modes.iter()).find(|(name, _)| !is_label(name)) {
+        Some((label, _)) => Err(OpenError::UnknownLabel(label.clone())),
+        None => Ok(Edition::new(ir, settings)),
+    }
+}
+
+impl Engine {
+    pub(super) fn of(shared: Arc<Shared>, edition: Arc<Edition>) -> Engine {
+        Engine(Arc::new(View { shared, edition }))
+    }
+
+    /// The edition that numbers this handle's messages, and that its sessions begin under.
+    pub fn edition(&self) -> &Arc<Edition> {
+        &self.0.edition
+    }
+
+    /// A handle for the current edition, and then one for each other that has sessions.
+    pub fn editions(&self) -> Vec<Engine> {
+        let state = self.0.lock();
+        let all = state.table.editions.all();
+        all.map(|edition| Engine::of(self.0.shared.clone(), edition.clone()))
+            .collect()
+    }
+
+    /// It changes whenever [`Engine::editions`] does.
+    pub fn revision(&self) -> u64 {
+        self.0.revision.load(Ordering::Acquire)
+    }
+
+    /// Whether the message would be judged in a session that this edition has already.
+    pub async fn owns(&self, session: &Arc<str>, message: MessageId) -> bool {
+        let key = Key::Named(session.clone());
+        (self.0).transact(|state| state.table.owns(self.edition(), &key, message))
+    }
+
+    /// The IR's edition, if this proxy can change to it while it runs.
+    pub fn next_edition(&self, ir: Arc<Ir>) -> Result<Arc<Edition>, OpenError> {
+        let edition = checked(ir, &self.0.settings)?;
+        let first = self.edition();
+        if let Some(need) = edition.needs_beyond(first) {
+            return Err(OpenError::NeedsRestart(format!("needs {need}")));
+        }
+        if let Some(need) = first.needs_beyond(&edition) {
+            return Err(OpenError::NeedsRestart(format!("no longer needs {need}")));
+        }
+        Ok(edition)
+    }
+
+    /// Makes the edition the current one, and gives its handle. On an error, nothing has changed.
+    pub fn upgrade(&self, edition: Arc<Edition>) -> Result<Engine, OpenError> {
+        self.0.transact(|state| {
+            let table = &mut state.table;
+            let is_new = table.editions.current().id != edition.id;
+            table.upgrade(edition.clone()).map_err(OpenError::Store)?;
+            if is_new {
+                table.adopt_until = table.now().after(self.0.settings.adopt);
+            }
+            Ok(Engine::of(self.0.shared.clone(), edition))
+        })
+    }
+}
