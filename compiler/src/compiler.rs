@@ -110,6 +110,7 @@ impl Compiler {
             wires::CODES,
             local::CODES,
             crate::verify::CODES,
+            crate::compliance::CODES,
             components::CODES,
             format::CODES,
         ];
@@ -210,6 +211,7 @@ impl Compiler {
             true => Vec::new(),
             false => setting.check(&loaded.files, protocol, &mut report),
         };
+        crate::compliance::check(&setting, protocol, &mut report);
 
         Ok(Checked {
             diagnostics: tidy(report),

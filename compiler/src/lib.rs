@@ -2,6 +2,7 @@
 
 mod check;
 mod compiler;
+mod compliance;
 pub mod components;
 pub mod diagnostic;
 pub mod diagram;

@@ -9,9 +9,9 @@ use nom::sequence::{preceded, separated_pair, terminated};
 use crate::diagnostic::Diagnostic;
 use crate::expr::{Expression, expression};
 use crate::source::Span;
-use crate::syntax::UNEXPECTED;
 use crate::syntax::toolkit::*;
-use crate::syntax::tree::{Block, Name, Protocol, StatementKind};
+use crate::syntax::tree::{Block, Name, Protocol, QualifiedName, StatementKind};
+use crate::syntax::{UNEXPECTED, implements};
 use crate::wires::syntax::{Selector, selector};
 
 #[derive(Clone, Debug)]
@@ -78,7 +78,7 @@ pub enum Guarantee {
 
 enum Item {
     Speaks(Speaks),
-    Local(Span, Block),
+    Local(Span, Option<QualifiedName>, Block),
     Reorder(Vec<Selector>),
     Insert(Vec<Insert>),
     Map(Mapped),
@@ -117,11 +117,13 @@ pub(crate) fn declaration<'a>(
     for item in items {
         match item {
             Item::Speaks(speaks) => all.speaks.push(speaks),
-            Item::Local(span, _) if all.local.is_some() => {
+            Item::Local(span, ..) if all.local.is_some() => {
                 let message = "a component has only one local protocol";
                 (input.extra).report(Diagnostic::new(UNEXPECTED, span, message));
             }
-            Item::Local(span, body) => all.local = Some(local_protocol(&all, span, body)),
+            Item::Local(span, implements, body) => {
+                all.local = Some(local_protocol(&all, span, implements, body))
+            }
             Item::Reorder(messages) => all.reorders.push(messages),
             Item::Insert(inserts) => all.inserts.extend(inserts),
             Item::Map(mapped) => all.maps.push(mapped),
@@ -136,7 +138,7 @@ pub(crate) fn declaration<'a>(
 
 fn item<'a>(input: Input<'a>, role: &Name, block: LocalBlock<'a, '_>) -> Parsed<'a, Item> {
     let local = (keyword("local"), cut(keyword("protocol")));
-    let local = (local, |input| block(role, input));
+    let local = (local, implements, |input| block(role, input));
     let statement = alt((
         preceded(keyword("speaks"), speaks).map(Item::Speaks),
         preceded(keyword("reorder"), commas(selector)).map(Item::Reorder),
@@ -147,7 +149,7 @@ fn item<'a>(input: Input<'a>, role: &Name, block: LocalBlock<'a, '_>) -> Parsed<
         preceded(keyword("guarantees"), commas(spanned(guarantee))).map(Item::Guarantees),
         spanned((keyword("no"), keyword("proxy"))).map(|(_, span)| Item::NoProxy(span)),
     ));
-    (local.map(|((first, last), body)| Item::Local(first.to(last), body)))
+    (local.map(|((first, last), implements, body)| Item::Local(first.to(last), implements, body)))
         .or(terminated(statement, symbol(";")))
         .parse(input)
 }
@@ -210,7 +212,12 @@ fn guarantee(input: Input<'_>) -> Parsed<'_, Guarantee> {
     .parse(input)
 }
 
-fn local_protocol(component: &Declaration, span: Span, body: Block) -> Protocol {
+fn local_protocol(
+    component: &Declaration,
+    span: Span,
+    implements: Option<QualifiedName>,
+    body: Block,
+) -> Protocol {
     let mut roles = vec![&component.role];
     mentioned_roles(&body, &mut roles);
     let mut seen = std::collections::HashSet::new();
@@ -223,6 +230,7 @@ fn local_protocol(component: &Declaration, span: Span, body: Block) -> Protocol 
         is_explicit: false,
         parameters: Vec::new(),
         roles: roles.into_iter().cloned().collect(),
+        implements,
         body,
     }
 }

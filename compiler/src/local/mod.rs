@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use sessc_ir::monitor::RoleId;
 
+use crate::Protocol;
 use crate::diagnostic::{Diagnostic, list};
 use crate::graph::{self, EdgeId, Graph};
 use crate::project::{Chains, Machine, Subsets, View};
@@ -37,6 +38,40 @@ pub struct LocalProtocol {
     /// Deterministic, and no state both sends and receives. It is not minimal, so that each
     /// transition leads back to where it was written.
     pub machine: Machine,
+}
+
+impl LocalProtocol {
+    /// A role's part in a global protocol. Its graph has the other roles' edges too.
+    pub(crate) fn projected(protocol: &Protocol, role: RoleId) -> LocalProtocol {
+        LocalProtocol {
+            name: protocol.name.clone(),
+            role,
+            graph: protocol.graph.clone(),
+            machine: protocol.machine(role).clone(),
+        }
+    }
+
+    pub fn role_name(&self) -> &str {
+        self.graph.role_name(self.role)
+    }
+
+    /// The same messages in the same orders, with nothing that could stop one.
+    pub(crate) fn without_clauses(&self) -> LocalProtocol {
+        let mut bare = self.clone();
+        bare.graph.marks.clear();
+        for region in &mut bare.graph.regions {
+            region.opening.clear();
+        }
+        for edge in &mut bare.graph.edges {
+            (edge.before, edge.after) = Default::default();
+            let message = std::sync::Arc::make_mut(&mut edge.syntax);
+            message.clauses.clear();
+            for field in message.signature.fields.iter_mut().flatten() {
+                field.refinement = None;
+            }
+        }
+        bare
+    }
 }
 
 /// Those of `file` that stand by themselves and are not `aux`.

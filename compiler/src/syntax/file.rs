@@ -2,13 +2,13 @@
 
 use nom::Parser;
 use nom::branch::alt;
-use nom::combinator::{opt, value};
+use nom::combinator::{cut, opt, value};
 use nom::multi::separated_list1;
 use nom::sequence::{delimited, preceded};
 
 use super::message::{field, unsupported};
 use super::toolkit::*;
-use super::tree::{File, Item, ItemKind, Name, NameKind, Protocol};
+use super::tree::{File, Item, ItemKind, Name, NameKind, Protocol, QualifiedName};
 use super::{Grammar, UNKNOWN_PLUGIN};
 use crate::diagnostic::Diagnostic;
 use crate::plugin::{Place, Plugin};
@@ -166,6 +166,7 @@ impl Grammar<'_> {
             Err(_) => (rest, Vec::new()),
         };
         let (rest, roles) = comma_list("(", preceded(keyword("role"), word), ")")(rest)?;
+        let (rest, implements) = nom::combinator::cond(is_local, implements).parse(rest)?;
         let body = |input| match &at {
             Some(role) => self.local_block(role, input),
             None => self.block(input),
@@ -178,6 +179,7 @@ impl Grammar<'_> {
             is_explicit: explicit.is_some(),
             parameters,
             roles,
+            implements: implements.flatten(),
             body,
         };
         let kind = if is_local {
@@ -186,6 +188,16 @@ impl Grammar<'_> {
             ItemKind::Protocol
         };
         Ok((rest, kind(protocol)))
+    }
+}
+
+/// `implements NAME`, if it is there.
+pub(crate) fn implements(input: Input<'_>) -> Parsed<'_, Option<QualifiedName>> {
+    match peek_word(input) {
+        "implements" => preceded(word, cut(described("a protocol's name", qualified_name)))
+            .map(Some)
+            .parse(input),
+        _ => Ok((input, None)),
     }
 }
 

@@ -7,6 +7,7 @@ mod statement;
 pub mod toolkit;
 pub mod tree;
 
+pub(crate) use file::implements;
 pub use file::parse;
 use grammar::Grammar;
 pub use message::type_expression;

@@ -83,6 +83,8 @@ pub struct Protocol {
     pub is_explicit: bool,
     pub parameters: Vec<(NameKind, Name)>,
     pub roles: Vec<Name>,
+    /// What a local protocol claims to comply with.
+    pub implements: Option<QualifiedName>,
     pub body: Block,
 }
 

@@ -17,6 +17,7 @@ use crate::local::LocalProtocol;
 use analysis::Analysis;
 use explore::{Reduction, Space};
 use system::System;
+pub(crate) use system::payload_fits;
 
 crate::codes! {
     NEVER_READ = "E1001", "a message is never read",

@@ -103,19 +103,15 @@ impl State {
     }
 }
 
+/// The receiver finds each of its fields, by name or else by position.
+pub fn payload_fits(received: &[Field], sent: &[Field]) -> bool {
+    let is_sent = |own: &Field| sent.iter().any(|f| f.name == own.name && f.ty == own.ty);
+    received.iter().all(is_sent) || (received.iter().map(|f| &f.ty)).eq(sent.iter().map(|f| &f.ty))
+}
+
 impl Message {
-    /// The receiver finds each of its fields, by name or else by position.
     fn fits(&self, sent: &Message) -> bool {
-        let is_sent =
-            |own: &Field| (sent.fields.iter()).any(|f| f.name == own.name && f.ty == own.ty);
-        let types = |message: &Message| {
-            message
-                .fields
-                .iter()
-                .map(|f| f.ty.clone())
-                .collect::<Vec<_>>()
-        };
-        self.label == sent.label && (self.fields.iter().all(is_sent) || types(self) == types(sent))
+        self.label == sent.label && payload_fits(&self.fields, &sent.fields)
     }
 }
 

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod compliance;
 mod components;
 mod guards;
 mod language;
