@@ -40,8 +40,11 @@ impl Lookup {
 
     /// Shows the file's warnings, and fails on its errors.
     pub fn accept(&self, file: &Path, compiler: Compiler) -> Result<Checked, Failure> {
-        let checked =
-            (self.configure(compiler)).check(file, self.protocol.as_deref(), &FileSystem)?;
+        self.accept_by(file, &self.configure(compiler))
+    }
+
+    fn accept_by(&self, file: &Path, compiler: &Compiler) -> Result<Checked, Failure> {
+        let checked = compiler.check(file, self.protocol.as_deref(), &FileSystem)?;
         let shown = (checked.diagnostics.iter()).filter(|found| found.severity() != Severity::Note);
         console::show(shown, &checked.sources);
         match checked.has_errors() {
@@ -127,11 +130,16 @@ pub struct RoleSource {
 }
 
 impl RoleSource {
-    pub fn load(&self, compiler: Compiler) -> Result<Ir, Failure> {
+    pub fn configure(&self, compiler: Compiler) -> Compiler {
+        self.lookup.configure(compiler)
+    }
+
+    /// With a compiler from [`Self::configure`].
+    pub fn load(&self, compiler: &Compiler) -> Result<Ir, Failure> {
         if (self.file.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
             return self.read_ir();
         }
-        let checked = self.lookup.accept(&self.file, compiler)?;
+        let checked = self.lookup.accept_by(&self.file, compiler)?;
         self.whom.find(&checked)?.lower(&checked)
     }
 

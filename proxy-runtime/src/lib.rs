@@ -38,4 +38,4 @@ pub mod translation;
 mod transports;
 
 pub use options::Options;
-pub use serve::{Proxy, StartError, serve};
+pub use serve::{Proxy, Reloader, StartError, serve, serve_reloading};

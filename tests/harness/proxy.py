@@ -1,6 +1,7 @@
 """A sessc proxy under test."""
 
 import json
+import os
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +49,22 @@ class Proxy:
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         return self.process.stop(how)
+
+    def crash(self) -> None:
+        self.stop(signal.SIGKILL)
+        self.start()
+
+    def reload(self) -> Record:
+        """Sends SIGHUP, and gives the record of how that went."""
+        events = ["reloaded", "reload_failed"]
+        before = [len(self.records(event)) for event in events]
+        os.kill(self.process.pid, signal.SIGHUP)
+
+        def outcome() -> list[Record]:
+            pairs = zip(events, before, strict=True)
+            return [record for event, count in pairs for record in self.records(event)[count:]]
+
+        return self.process.wait_until("the reload is over", outcome)[0]
 
     def records(self, event: str) -> list[Record]:
         """Those printed so far, over all restarts."""

@@ -304,5 +304,5 @@ def lines_client(address: str) -> Iterator[Put]:
         return from_line(text)
 
     with dial(address) as connection, connection.makefile("rb") as replies:
-        assert replies.readline().startswith(b"220 ")
+        assert next(line for line in replies if not line.startswith(b"220-")).startswith(b"220 ")
         yield put

@@ -20,7 +20,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, compiler: Compiler) -> Result<(), Failure> {
-        let ir = self.source.load(compiler)?;
+        let ir = self.source.load(&self.source.configure(compiler))?;
         let trace: Box<dyn BufRead> = match self.trace.as_os_str() == "-" {
             true => Box::new(io::stdin().lock()),
             false => Box::new(BufReader::new(

@@ -1,6 +1,6 @@
 use clap::Args;
 use sessc_compiler::Compiler;
-use sessc_proxy_runtime::{Options, serve};
+use sessc_proxy_runtime::{Options, serve_reloading};
 
 use crate::Failure;
 use crate::input::RoleSource;
@@ -16,6 +16,15 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, compiler: Compiler) -> Result<(), Failure> {
-        Ok(serve(self.source.load(compiler)?, self.options)?)
+        let Run { source, options } = self;
+        let compiler = source.configure(compiler);
+        let ir = source.load(&compiler)?;
+        Ok(serve_reloading(ir, options, move || {
+            match source.load(&compiler) {
+                Ok(ir) => Ok(Some(ir)),
+                Err(Failure::Verdict) => Err("the protocol has errors".into()),
+                Err(Failure::Usage(cause)) => Err(cause),
+            }
+        })?)
     }
 }

@@ -274,6 +274,11 @@ impl Monitor {
         self.roles.get(id.index()).map_or("", String::as_str)
     }
 
+    pub fn role_named(&self, name: &str) -> Option<RoleId> {
+        let position = self.roles.iter().position(|role| role == name);
+        position.map(|index| RoleId(index as u32))
+    }
+
     pub fn label(&self, id: MessageId) -> &str {
         self.message(id).map_or("", |message| &message.label)
     }

@@ -116,6 +116,12 @@ pub enum Meaning {
 }
 
 impl Exchange {
+    /// Whether its session key is made from this source.
+    pub fn keys_by(&self, source: &Source) -> bool {
+        let mut inputs = self.session.iter().flat_map(|key| &key.inputs);
+        inputs.any(|input| input.source == *source)
+    }
+
     /// Every mapping that is evaluated on the request.
     pub fn request_mappings(&self) -> impl Iterator<Item = &Mapping> {
         let payload = self.request.iter().flat_map(|binding| &binding.payload);

@@ -162,8 +162,7 @@ impl Codecs {
 
     /// Whether some session key is made from this source.
     pub fn keys_by(&self, source: &Source) -> bool {
-        let keys = self.0.exchanges.iter().flat_map(|b| &b.exchange.session);
-        (keys.flat_map(|key| &key.inputs)).any(|input| input.source == *source)
+        (self.0.exchanges.iter()).any(|bound| bound.exchange.keys_by(source))
     }
 
     pub fn max_body(&self) -> usize {

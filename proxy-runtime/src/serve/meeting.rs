@@ -10,13 +10,14 @@ use sessc_ir::monitor::RoleId;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use super::translation::Outlets;
 use super::{Described, StartError, listen};
 use crate::broker::Directory;
 use crate::options::{MeetingPlan, Speech, UpstreamAddress};
 use crate::rpc;
 use crate::session_wire::{Parts, Wire};
 use crate::sessions::{Engine, Settings, StateLocation, random_bytes};
-use crate::translation::{Face, Outlet, Translator};
+use crate::translation::{Face, Translators};
 use crate::transports::{Budget, Dialer, Finder};
 
 /// What can be opened before the store.
@@ -127,16 +128,18 @@ impl Prepared {
 }
 
 impl Meeting {
-    pub fn outlets(&self) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
-        self.wire.outlets()
+    /// Makes those of an edition.
+    pub fn outlets(&self) -> impl Fn(Engine) -> Outlets + use<> {
+        let wire = Arc::clone(&self.wire);
+        move |engine| wire.outlets(engine)
     }
 
     pub fn finder(&self, callee: RoleId) -> Arc<dyn Finder> {
         self.wire.finder(callee)
     }
 
-    pub fn start(&mut self, translator: Translator, max_connections: u32) {
-        (self.wire).start(translator, std::mem::take(&mut self.upstreams));
+    pub fn start(&mut self, translators: Arc<Translators>, max_connections: u32) {
+        (self.wire).start(translators, std::mem::take(&mut self.upstreams));
         for (face, listener) in self.listeners.drain(..) {
             self.wire.listen(face, listener, max_connections);
         }

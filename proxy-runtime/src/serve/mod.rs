@@ -5,6 +5,7 @@ mod listener;
 #[cfg_attr(not(feature = "session-wire"), path = "no_meeting.rs")]
 mod meeting;
 mod ready;
+mod reload;
 mod signals;
 mod translation;
 mod worker;
@@ -15,7 +16,6 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use sessc_ir::Ir;
-use sessc_ir::monitor::MessageId;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -23,43 +23,66 @@ use tokio::task::JoinSet;
 use crate::Options;
 use crate::options::Plan;
 use crate::records::Records;
-use crate::sessions::{Engine, Mode};
-use crate::transports::{self, Budget, Dialer, Route, Translation, Upstream};
+use crate::sessions::{Engine, OpenError};
+use crate::translation::Translators;
+use crate::transports::{self, Budget, Dialer, Faces, Route, Translation, Upstream};
 use listener::hand_out;
 pub(crate) use listener::{accept, listen};
 use meeting::{Meeting, Prepared};
 use ready::{Described, Ready};
+pub use reload::Reloader;
+use signals::Hangups;
 pub(crate) use signals::Signals;
-use translation::Faces;
+use translation::Wiring;
 use worker::Worker;
 
-/// Why a proxy could not start, in one line.
+/// A protocol is compiled on a thread with the stack that a main thread has.
+const LOADER_STACK_BYTES: usize = 8 << 20;
+
+/// Why a proxy could not start or reload, in one line.
 #[derive(Debug)]
 pub struct StartError(String);
 
-/// Runs a proxy until SIGTERM or SIGINT, with its records on standard output.
+/// Runs a proxy until SIGTERM or SIGINT, with its records on standard output. SIGHUP leaves its
+/// protocol as it is.
 pub fn serve(ir: Ir, options: Options) -> Result<(), StartError> {
-    let runtime = (tokio::runtime::Builder::new_current_thread().enable_all()).build()?;
-    runtime.block_on(async {
-        // Before `ready` is written, so that a signal right after it still drains.
-        let mut signals = Signals::new()?;
+    serve_reloading(ir, options, || Ok(None))
+}
+
+/// As [`serve`], and each SIGHUP asks `load` for the protocol anew.
+pub fn serve_reloading(
+    ir: Ir,
+    options: Options,
+    load: impl Fn() -> Result<Option<Ir>, String> + Send + Sync + 'static,
+) -> Result<(), StartError> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = (builder.enable_all().thread_stack_size(LOADER_STACK_BYTES)).build()?;
+    let served = runtime.block_on(async {
+        // Before `ready` is written, so that no signal right after it kills the proxy.
+        let (mut signals, hangups) = (Signals::new()?, Hangups::new()?);
         let proxy = Proxy::start(ir, options, Records::stdout()).await?;
+        let reloading = tokio::spawn(proxy.reloader().on_each(hangups, Arc::new(load)));
         let (stop, stopped) = oneshot::channel();
         let (hurry, hurried) = oneshot::channel();
         tokio::spawn(async move {
             for step in [stop, hurry] {
                 signals.next().await;
+                reloading.abort();
                 let _ = step.send(());
             }
         });
         proxy.run_until(stopped, hurried).await;
         Ok(())
-    })
+    });
+    // A protocol that is still being compiled is not worth waiting for.
+    runtime.shutdown_background();
+    served
 }
 
 /// A proxy that is listening, for a program that embeds one and handles signals itself.
 pub struct Proxy {
     engine: Engine,
+    reloader: Reloader,
     routes: Vec<Described>,
     meeting: Option<Meeting>,
     admin: Option<SocketAddr>,
@@ -87,12 +110,12 @@ impl Proxy {
             sessions,
         } = options.plan(&ir)?;
         let ir = Arc::new(ir);
+        let has_broker = meeting.as_ref().is_some_and(|plan| plan.broker.is_some());
 
         // What can be wrong with the options comes first, and leaves no store behind.
         let mut listeners = Vec::new();
         let mut parts = Vec::new();
         let faces = Faces::of(&ir, limits.message_size);
-        let callees: Vec<_> = planned.iter().map(|route| route.callee).collect();
         let mut described = Vec::new();
         for route in planned {
             let callee = ir.monitor.role_name(route.callee).to_owned();
@@ -125,11 +148,9 @@ impl Proxy {
             Some(address) => Some(listen(address).await?),
             None => None,
         };
-        let engine = Engine::open(Arc::clone(&ir), sessions.clone(), records.clone())
-            .map_err(|cause| StartError::new(cause.to_string()))?;
+        let engine = Engine::open(Arc::clone(&ir), sessions.clone(), records.clone())?;
 
-        let mut messages = (0..ir.monitor.messages.len() as u32).map(MessageId);
-        let enforces = messages.any(|message| engine.mode(message) == Mode::Enforce);
+        let enforces = engine.edition().enforces();
         let budget = Budget::new(limits.buffered);
         let (posts, jobs): (Vec<_>, Vec<_>) =
             (0..workers).map(|_| mpsc::unbounded_channel()).unzip();
@@ -140,9 +161,20 @@ impl Proxy {
                 .await;
             meeting = Some(opened.inspect_err(|_| engine.shut_down())?);
         }
-        let translator = (faces.translates() || sessions.session_wire).then(|| {
-            let outlets = meeting.as_ref().map_or_else(Vec::new, Meeting::outlets);
-            faces.translator(engine.clone(), &callees, &posts, outlets)
+        let translators = (faces.translates() || sessions.session_wire).then(|| {
+            let callees = parts
+                .iter()
+                .map(|(it, ..)| ir.monitor.role_name(*it).into());
+            let wiring = Wiring {
+                callees: callees.collect(),
+                workers: posts,
+                max_body: limits.message_size,
+            };
+            let outlets = meeting.as_ref().map(Meeting::outlets);
+            Translators::new(&engine, move |engine| {
+                let outlets = outlets.as_ref().map(|make| make(engine.clone()));
+                wiring.translator(engine, outlets.unwrap_or_default())
+            })
         });
         let routes = parts
             .into_iter()
@@ -154,12 +186,13 @@ impl Proxy {
                     }
                     (None, _) => Upstream::None,
                 };
-                let translator = translator.clone().filter(|_| faces.translates());
+                let translators = translators.clone().filter(|_| faces.translates());
                 Arc::new(Route {
                     callee: ir.monitor.role_name(callee).into(),
                     codecs,
-                    translation: translator.map(|translator| Translation {
-                        translator,
+                    translation: translators.map(|translators| Translation {
+                        translator: translators.of(&engine),
+                        translators,
                         face: faces.listening(callee),
                         outgoing,
                     }),
@@ -179,8 +212,8 @@ impl Proxy {
             .map(|jobs| Worker::spawn(routes.clone(), jobs, draining.subscribe()));
         let workers = workers.collect::<io::Result<Vec<_>>>()?;
         let room = Arc::new(Semaphore::new(limits.connections as usize));
-        if let (Some(meeting), Some(translator)) = (&mut meeting, translator) {
-            meeting.start(translator, limits.connections);
+        if let (Some(meeting), Some(translators)) = (&mut meeting, translators) {
+            meeting.start(translators, limits.connections);
         }
         let mut acceptors = JoinSet::new();
         for (index, (listener, route)) in listeners.into_iter().zip(&routes).enumerate() {
@@ -218,6 +251,11 @@ impl Proxy {
             admin: admin_address,
         });
         Ok(Proxy {
+            reloader: Reloader {
+                engine: engine.clone(),
+                records,
+                has_broker,
+            },
             engine,
             routes: described,
             meeting,
@@ -235,6 +273,10 @@ impl Proxy {
     /// Where calls to `callee` arrive.
     pub fn address(&self, callee: &str) -> Option<SocketAddr> {
         ready::address(&self.routes, callee)
+    }
+
+    pub fn reloader(&self) -> Reloader {
+        self.reloader.clone()
     }
 
     pub fn admin_address(&self) -> Option<SocketAddr> {
@@ -292,6 +334,12 @@ impl StartError {
 impl From<io::Error> for StartError {
     fn from(cause: io::Error) -> StartError {
         StartError(format!("cannot start: {cause}"))
+    }
+}
+
+impl From<OpenError> for StartError {
+    fn from(cause: OpenError) -> StartError {
+        StartError(cause.to_string())
     }
 }
 

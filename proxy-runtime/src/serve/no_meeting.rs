@@ -7,10 +7,11 @@ use std::sync::Arc;
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
 
+use super::translation::Outlets;
 use super::{Described, StartError};
 use crate::options::MeetingPlan;
 use crate::sessions::{Engine, Settings};
-use crate::translation::{Face, Outlet, Translator};
+use crate::translation::Translators;
 use crate::transports::{Budget, Finder};
 
 pub(super) struct Prepared {
@@ -43,7 +44,7 @@ impl Prepared {
 }
 
 impl Meeting {
-    pub fn outlets(&self) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
+    pub fn outlets(&self) -> fn(Engine) -> Outlets {
         match *self {}
     }
 
@@ -51,7 +52,7 @@ impl Meeting {
         match *self {}
     }
 
-    pub fn start(&mut self, _: Translator, _: u32) {}
+    pub fn start(&mut self, _: Arc<Translators>, _: u32) {}
 
     pub async fn drain(&mut self) {}
 

@@ -1,14 +1,16 @@
-//! The signals that ask a proxy to stop.
+//! The signals that ask a proxy to stop, and the one that asks it to reload.
 
 use std::io;
 
 #[cfg(unix)]
-pub(crate) struct Signals([tokio::signal::unix::Signal; 2]);
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+#[cfg(unix)]
+pub(crate) struct Signals([Signal; 2]);
 
 #[cfg(unix)]
 impl Signals {
     pub fn new() -> io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind, signal};
         Ok(Signals([
             signal(SignalKind::terminate())?,
             signal(SignalKind::interrupt())?,
@@ -24,6 +26,21 @@ impl Signals {
     }
 }
 
+#[cfg(unix)]
+pub(super) struct Hangups(Signal);
+
+#[cfg(unix)]
+impl Hangups {
+    pub fn new() -> io::Result<Hangups> {
+        signal(SignalKind::hangup()).map(Hangups)
+    }
+
+    /// Those that came since the last call count as one.
+    pub async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
 #[cfg(windows)]
 pub(crate) struct Signals(tokio::signal::windows::CtrlC);
 
@@ -35,5 +52,19 @@ impl Signals {
 
     pub async fn next(&mut self) {
         self.0.recv().await;
+    }
+}
+
+#[cfg(windows)]
+pub(super) struct Hangups;
+
+#[cfg(windows)]
+impl Hangups {
+    pub fn new() -> io::Result<Hangups> {
+        Ok(Hangups)
+    }
+
+    pub async fn next(&mut self) {
+        std::future::pending().await
     }
 }

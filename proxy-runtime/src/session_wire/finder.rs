@@ -28,7 +28,7 @@ impl Finder for CalleeFinder {
             let found = match (&session, &wire.broker) {
                 (Some(session), _) => wire.ask_broker(session, *callee).await,
                 (None, Some(broker)) => {
-                    let callee = wire.network.monitor.role_name(*callee);
+                    let callee = wire.first.network.monitor.role_name(*callee);
                     broker.standing_address(callee).await
                 }
                 (None, None) => Err(tonic::Status::unavailable("there is no broker")),

@@ -29,11 +29,11 @@ use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 
 use crate::broker::Directory;
 use crate::rpc;
-use crate::sessions::Engine;
-use crate::translation::{Cause, Face, Outlet, Translator};
+use crate::sessions::{EditionId, Engine};
+use crate::translation::{Cause, Face, Outlet, Translator, Translators};
 use crate::transports::{Budget, Dialer};
 use links::Links;
-use names::Names;
+use names::Vocabulary;
 use outlet::FaceOutlet;
 use posting::Post;
 use receiving::{Lane, LaneKey};
@@ -61,10 +61,8 @@ pub(crate) struct Parts {
 pub(crate) struct Wire {
     protocol: String,
     endpoint: String,
-    network: Names,
-    /// None where the program speaks the role's own messages.
-    component: Option<Names>,
-    has_plan: bool,
+    /// The edition that the proxy started with, for what all editions have in common.
+    first: Arc<Vocabulary>,
     engine: Engine,
     budget: Arc<Budget>,
     broker: Option<Arc<Directory>>,
@@ -84,14 +82,19 @@ pub(crate) struct Wire {
 struct State {
     engine: Engine,
     roles: Vec<String>,
-    /// It holds this wire's outlets, so it is let go at the end.
-    translator: Option<Translator>,
+    /// They hold this wire's outlets, so they are let go at the end.
+    translators: Option<Arc<Translators>>,
+    /// For the editions that envelopes have come for, as of the engine's revision.
+    readers: (u64, HashMap<EditionId, Reader>),
     /// The addresses that the operator gave.
     upstreams: HashMap<Way, String>,
     links: Links,
     lanes: HashMap<LaneKey, Lane>,
     posts: HashMap<(Arc<str>, Way), Post>,
 }
+
+/// What takes the envelopes of one edition.
+type Reader = (Arc<Vocabulary>, Translator);
 
 impl Way {
     fn of(cause: Cause) -> Way {
@@ -108,9 +111,7 @@ impl Wire {
         Arc::new(Wire {
             protocol: ir.protocol.clone(),
             endpoint: parts.endpoint,
-            network: Names::new(ir),
-            component: ir.component_side().as_ref().map(Names::new),
-            has_plan: (ir.component.as_ref()).is_some_and(|it| it.mediator.plan.is_some()),
+            first: Vocabulary::new(parts.engine.clone()),
             engine: parts.engine.clone(),
             budget: parts.budget,
             broker: parts.broker,
@@ -120,7 +121,8 @@ impl Wire {
             state: Mutex::new(State {
                 engine: parts.engine,
                 roles: ir.monitor.roles.clone(),
-                translator: None,
+                translators: None,
+                readers: Default::default(),
                 upstreams: HashMap::new(),
                 links: Links::default(),
                 lanes: HashMap::new(),
@@ -133,20 +135,31 @@ impl Wire {
         })
     }
 
-    pub fn outlets(self: &Arc<Self>) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
-        let own = (self.ways(Face::Component).take(1)).map(|way| (way, self.network.monitor.role));
+    pub fn outlets(self: &Arc<Self>, engine: Engine) -> Vec<(Face, RoleId, Arc<dyn Outlet>)> {
+        let words = Vocabulary::new(engine);
+        let own =
+            (self.ways(Face::Component).take(1)).map(|way| (way, self.first.network.monitor.role));
         let peers = self.ways(Face::Network).map(|way| (way, way.peer));
         let outlet = |(way, receiver): (Way, RoleId)| {
-            let outlet: Arc<dyn Outlet> = Arc::new(FaceOutlet(self.clone(), way.face, receiver));
+            let outlet: Arc<dyn Outlet> = Arc::new(FaceOutlet {
+                wire: self.clone(),
+                words: words.clone(),
+                face: way.face,
+                receiver,
+            });
             (way.face, receiver, outlet)
         };
         own.chain(peers).map(outlet).collect()
     }
 
     /// Begins to dial, and takes up the stored sessions where they were.
-    pub fn start(self: &Arc<Self>, translator: Translator, upstreams: Vec<(Face, RoleId, Dialer)>) {
+    pub fn start(
+        self: &Arc<Self>,
+        translators: Arc<Translators>,
+        upstreams: Vec<(Face, RoleId, Dialer)>,
+    ) {
         let mut state = self.lock();
-        state.translator = Some(translator);
+        state.translators = Some(translators);
         for (face, peer, dialer) in upstreams {
             let (way, address) = (Way { face, peer }, dialer.upstream.to_string());
             self.start_dialling(&mut state, way, &address, dialer, None);
@@ -190,7 +203,8 @@ impl Wire {
     /// does not hear of that: their envelopes go on after a restart.
     pub fn release(&self) {
         let mut state = self.lock();
-        state.translator = None;
+        state.translators = None;
+        state.readers.1.clear();
         state.lanes.clear();
         state.posts.clear();
     }
@@ -210,21 +224,27 @@ impl Wire {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn names(&self, face: Face) -> &Names {
-        match (face, &self.component) {
-            (Face::Component, Some(component)) => component,
-            _ => &self.network,
+    /// That of the session's edition. None once the proxy has stopped.
+    fn reader(&self, session: &Arc<str>) -> Option<Reader> {
+        let (revision, engine) = (self.engine.revision(), self.engine.for_session(session));
+        let mut state = self.lock();
+        let translators = state.translators.clone()?;
+        if state.readers.0 != revision {
+            state.readers = (revision, HashMap::new());
         }
+        let reader = state.readers.1.entry(engine.edition().id);
+        let make = || (Vocabulary::new(engine.clone()), translators.of(&engine));
+        Some(reader.or_insert_with(make).clone())
     }
 
     fn ways(&self, face: Face) -> impl Iterator<Item = Way> {
-        let peers = self.names(face).peers.iter();
+        let peers = self.first.names(face).peers.iter();
         peers.map(move |&peer| Way { face, peer })
     }
 
     /// The sender and the receiver of what comes in.
     fn inward(&self, way: Way) -> (RoleId, RoleId) {
-        let own = self.network.monitor.role;
+        let own = self.first.network.monitor.role;
         match way.face {
             Face::Network => (way.peer, own),
             Face::Component => (own, way.peer),
@@ -237,7 +257,7 @@ impl Wire {
     }
 
     fn role_names(&self, (from, to): (RoleId, RoleId)) -> (&str, &str) {
-        let monitor = &self.network.monitor;
+        let monitor = &self.first.network.monitor;
         (monitor.role_name(from), monitor.role_name(to))
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tonic::Code;
 
 use super::ledger::{Channel, Content, Letter};
+use super::names::{Names, Vocabulary};
 use super::payload::{self, Original};
 use super::posting::Waiter;
 use super::refusals::{self, failure, uncertain};
@@ -22,12 +23,17 @@ const MAX_OUTBOX_LETTERS: usize = 256;
 const MAX_OUTBOX_BYTES: usize = 16 << 20;
 
 /// The way to one receiver on one face.
-pub(super) struct FaceOutlet(pub Arc<Wire>, pub Face, pub RoleId);
+pub(super) struct FaceOutlet {
+    pub wire: Arc<Wire>,
+    pub words: Arc<Vocabulary>,
+    pub face: Face,
+    pub receiver: RoleId,
+}
 
 impl Outlet for FaceOutlet {
     fn send(&self, parcel: Parcel) -> Pin<Box<dyn Future<Output = Response> + Send>> {
-        let (wire, face, message) = (self.0.clone(), self.1, parcel.sighting.message);
-        let posted = wire.post_message(face, parcel);
+        let (words, face, message) = (self.words.clone(), self.face, parcel.sighting.message);
+        let posted = self.wire.post_message(face, words.names(face), parcel);
         Box::pin(async move {
             let stopped = |_| Some(uncertain(Code::Unavailable, "the proxy is stopping"));
             let refused = match posted {
@@ -35,7 +41,7 @@ impl Outlet for FaceOutlet {
                 Err(refused) => Some(*refused),
             };
             refused.map_or(Response::Acknowledged, |refused| {
-                refusals::response(&refused, message, &wire.names(face).monitor)
+                refusals::response(&refused, message, &words.names(face).monitor)
             })
         })
     }
@@ -45,19 +51,19 @@ impl Outlet for FaceOutlet {
     }
 
     fn carries(&self, message: MessageId) -> bool {
-        self.0.names(self.1).peer_of(message).is_some()
+        self.words.names(self.face).peer_of(message).is_some()
     }
 
     fn close(&self, session: &str, abort: Option<&Abort>) {
-        let wire = &self.0;
-        for way in (wire.ways(self.1)).filter(|way| wire.outward(*way).1 == self.2) {
+        let wire = &self.wire;
+        for way in (wire.ways(self.face)).filter(|way| wire.outward(*way).1 == self.receiver) {
             wire.post_close(&session.into(), way, abort);
         }
     }
 
     fn note_delivered(&self, session: &Arc<str>, cause: Cause) {
         let note = |channel: &mut Channel| channel.note_outcome(cause.sequence, None);
-        let _ = (self.0.lock()).update(session, |ledger| ledger.with(Way::of(cause), note));
+        let _ = (self.wire.lock()).update(session, |ledger| ledger.with(Way::of(cause), note));
     }
 }
 
@@ -85,9 +91,10 @@ impl Wire {
     fn post_message(
         self: &Arc<Self>,
         face: Face,
+        names: &Names,
         mut parcel: Parcel,
     ) -> Result<oneshot::Receiver<Option<Refused>>, Box<Refused>> {
-        let (names, sighting) = (self.names(face), &parcel.sighting);
+        let sighting = &parcel.sighting;
         let message = sighting.message;
         let key = sighting.session.clone();
         let key = key.filter(|key| (1..=MAX_SESSION_BYTES).contains(&key.len()));

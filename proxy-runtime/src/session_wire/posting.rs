@@ -285,7 +285,12 @@ impl Wire {
     fn too_late(&self, way: Way, letter: &Letter, refused: Refused) -> Abort {
         let Envelope { label, to, .. } = self.envelope(way, letter);
         let reason = format!("`{label}` to {to} was refused after its sender had gone on");
-        let is_role = self.names(way.face).monitor.roles.contains(&refused.blame);
+        let is_role = self
+            .first
+            .names(way.face)
+            .monitor
+            .roles
+            .contains(&refused.blame);
         Abort {
             blame: if is_role { refused.blame } else { to },
             reason: format!("{reason}: {}", refused.reason),

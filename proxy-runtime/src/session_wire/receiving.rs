@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tonic::{Code, Status};
 
 use super::links::Link;
-use super::names::find_role;
 use super::refusals::{self, failure};
 use super::{WINDOW, Way, Wire};
 use crate::rpc::messages::{Close, Envelope, MAX_SESSION_BYTES, Receipt, Refusal as Refused};
@@ -129,7 +128,7 @@ impl Wire {
             Err(format!("`session` needs 1 to {MAX_SESSION_BYTES} bytes"))
         } else if !(1..MAX_SEQUENCE).contains(&envelope.sequence) || envelope.run >= MAX_SEQUENCE {
             Err("`sequence` must be at least 1, and it and `run` below 2^53".into())
-        } else if !blame.is_empty() && find_role(&self.network.monitor, blame).is_none() {
+        } else if !blame.is_empty() && self.first.network.monitor.role_named(blame).is_none() {
             Err("`blame` is no role of the protocol".into())
         } else {
             Ok(())

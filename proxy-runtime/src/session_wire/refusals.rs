@@ -4,7 +4,7 @@ use sessc_ir::monitor::{MessageId, Monitor, OnViolation, ViolationKind};
 use sessc_ir::session::Violation;
 use tonic::Code;
 
-use super::names::{find_message, find_role};
+use super::names::find_message;
 use crate::codecs::Side;
 use crate::rpc::messages::{Close, Refusal as Refused};
 use crate::sessions::{Failure, Refusal};
@@ -86,7 +86,7 @@ pub(super) fn response(refused: &Refused, message: MessageId, names: &Monitor) -
         false => (Side::Request, Failure::Definite),
     };
     let kind = KINDS.iter().find(|(_, name)| *name == refused.kind);
-    if let (Some((kind, _)), Some(blame)) = (kind, find_role(names, &refused.blame)) {
+    if let (Some((kind, _)), Some(blame)) = (kind, names.role_named(&refused.blame)) {
         let expected = refused.expected.iter();
         let expected = expected.filter_map(|label| find_message(names, |it| it.label == *label));
         let violation = Violation {

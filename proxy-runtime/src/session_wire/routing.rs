@@ -80,7 +80,7 @@ impl Wire {
         session: &Arc<str>,
         role: RoleId,
     ) -> Result<String, Status> {
-        let role = self.network.monitor.role_name(role);
+        let role = self.first.network.monitor.role_name(role);
         let known = || self.lock().ledger(session).peers.remove(role);
         if let (None, Some(broker)) = (known(), &self.broker) {
             let peers = broker.join(session).await?;
@@ -94,7 +94,7 @@ impl Wire {
 
     /// The first address that a session learns for a role stands.
     pub(super) fn learn_peers(&self, ledger: &mut Ledger, peers: &BTreeMap<String, String>) {
-        let roles = self.network.monitor.roles.iter();
+        let roles = self.first.network.monitor.roles.iter();
         for role in roles.filter(|_| self.broker.is_some()) {
             if let Some(address) = peers.get(role).filter(|it| it.len() <= MAX_ADDRESS_BYTES)
                 && !ledger.peers.contains_key(role)

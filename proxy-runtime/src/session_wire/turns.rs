@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use sessc_ir::monitor::{Carriage, Message, MessageId};
+use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
 use sessc_ir::session::Violation;
 use sessc_ir::value::Value;
 use tokio::sync::OwnedRwLockReadGuard;
 use tonic::Code;
 
 use super::ledger::Open;
+use super::names::Vocabulary;
 use super::payload::{self, Original};
 use super::receiving::{Arrived, LaneKey, taken_by_another};
 use super::refusals::{self, uncertain};
@@ -31,12 +32,12 @@ type Exposure = Option<OwnedRwLockReadGuard<()>>;
 
 impl Wire {
     pub(super) async fn take_turn(self: &Arc<Self>, key: &LaneKey, arrived: Arrived) {
-        let Some(translator) = self.lock().translator.clone() else {
+        let Some((words, translator)) = self.reader(&key.0) else {
             return;
         };
         let ((session, way), envelope) = (key, &arrived.envelope);
         let sequence = envelope.sequence;
-        let message = self.names(way.face).id(self.inward(*way), &envelope.label);
+        let message = words.names(way.face).id(self.inward(*way), &envelope.label);
         let message = message.filter(|_| envelope.close.is_none());
         let repeatable = message.is_none_or(|id| translator.can_admit_twice(way.face, id));
         let mut exposure = self.expose(repeatable).await;
@@ -46,15 +47,16 @@ impl Wire {
         };
         if envelope.close.is_some() {
             let onward = self.ways(way.face.other()).find(|it| it.peer == way.peer);
-            if let Some(onward) = onward.filter(|_| !self.has_plan) {
+            if let Some(onward) = onward.filter(|_| !words.has_plan) {
                 self.post_close(session, onward, None);
             }
             return self.end_turn(key, sequence, None);
         }
         let Some(message) = message else {
-            return self.end_turn(key, sequence, self.refuse_label(key, &envelope.label));
+            let refused = words.refuse_label(key, self.inward(*way), &envelope.label);
+            return self.end_turn(key, sequence, refused);
         };
-        let mut parcel = self.parcel(key, message, envelope, first);
+        let mut parcel = words.parcel(key, message, envelope, first);
         loop {
             let was_held = self.was_held(key, sequence);
             if was_held {
@@ -65,7 +67,7 @@ impl Wire {
             if self.was_held(key, sequence)
                 && let Ok(response) = tokio::time::timeout(HEAD_START, &mut admitted).await
             {
-                let refusal = self.refusal(way.face, message, &response);
+                let refusal = words.refusal(way.face, message, &response);
                 if !refusal
                     .as_ref()
                     .is_some_and(|it| it.retryable && !it.indefinite)
@@ -83,7 +85,7 @@ impl Wire {
             }
             let (wire, key) = (self.clone(), key.clone());
             return self.spawn(async move {
-                let refusal = wire.refusal(key.1.face, message, &admitted.await);
+                let refusal = words.refusal(key.1.face, message, &admitted.await);
                 wire.end_turn(&key, sequence, refusal);
                 drop((exposure, arrived));
             });
@@ -136,7 +138,8 @@ impl Wire {
             self.learn_peers(ledger, &envelope.peers);
             Ok(first)
         });
-        let unstored = |refusal| Some(refusals::of_refusal(&refusal, &self.network.monitor).into());
+        let unstored =
+            |refusal| Some(refusals::of_refusal(&refusal, &self.first.network.monitor).into());
         opened.map_err(unstored).flatten()
     }
 
@@ -176,7 +179,9 @@ impl Wire {
         *exposure = self.exposures.clone().try_read_owned().ok();
         admitted
     }
+}
 
+impl Vocabulary {
     fn parcel(
         &self,
         (session, way): &LaneKey,
@@ -241,9 +246,13 @@ impl Wire {
         refusals::of_response(response, &self.names(face).monitor)
     }
 
-    fn refuse_label(&self, (session, way): &LaneKey, label: &str) -> Option<Refused> {
+    fn refuse_label(
+        &self,
+        (session, way): &LaneKey,
+        (from, to): (RoleId, RoleId),
+        label: &str,
+    ) -> Option<Refused> {
         let mut names = self.names(way.face).monitor.clone();
-        let (from, to) = self.inward(*way);
         let unknown = MessageId(names.messages.len() as u32);
         let expected = match (way.face, &self.component) {
             (Face::Component, Some(_)) => Vec::new(),

@@ -23,6 +23,8 @@ pub struct Counters {
     pub limits: std::collections::BTreeMap<&'static str, u64>,
     pub incomplete: u64,
     pub store_errors: u64,
+    pub reloads: u64,
+    pub failed_reloads: u64,
     pub lost_records: u64,
     /// Sessions in memory now, ended ones included.
     pub sessions: u64,

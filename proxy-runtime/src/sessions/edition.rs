@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use sessc_ir::Ir;
 use sessc_ir::monitor::{Carriage, MessageId, OnViolation, Opens};
 use sessc_ir::session::Mode;
-use sessc_ir::wire::Format;
+use sessc_ir::wire::{Format, Source};
 
 use super::digest::shorten;
 use super::{Intake, Settings};
@@ -68,15 +68,13 @@ impl Edition {
 
     /// Something that this edition needs of a proxy, and that one set up for `other` lacks.
     pub(crate) fn needs_beyond(&self, other: &Edition) -> Option<String> {
-        needs(&self.ir)
-            .difference(&needs(&other.ir))
-            .next()
-            .cloned()
+        needs(self).difference(&needs(other)).next().cloned()
     }
 }
 
 /// What a proxy sets up once, when it starts.
-fn needs(ir: &Ir) -> BTreeSet<String> {
+fn needs(edition: &Edition) -> BTreeSet<String> {
+    let ir = &*edition.ir;
     let monitor = &ir.monitor;
     let component = ir.component_side();
     let kind = match component {
@@ -85,6 +83,7 @@ fn needs(ir: &Ir) -> BTreeSet<String> {
     };
     let role = monitor.role_name(monitor.role);
     let mut needs = BTreeSet::from([format!("a {kind} proxy for {role}")]);
+    needs.extend(edition.enforces().then(|| "a proxy that enforces".into()));
     let sides = [
         ("", Some(ir)),
         (" on the program's side", component.as_ref()),
@@ -98,8 +97,13 @@ fn needs(ir: &Ir) -> BTreeSet<String> {
                 Format::Lines(_) => "lines".into(),
                 Format::Thrift(format) => format!("{format:?}"),
             };
-            let callees = (wire.exchanges.iter()).map(|it| monitor.role_name(it.callee));
-            needs.extend(callees.map(|it| format!("a route to {it} over {transport}{place}")));
+            for exchange in &wire.exchanges {
+                let callee = monitor.role_name(exchange.callee);
+                needs.insert(format!("a route to {callee} over {transport}{place}"));
+                if exchange.keys_by(&Source::Connection) {
+                    needs.insert(format!("a session for each connection to {callee}{place}"));
+                }
+            }
         }
         for peer in side.unlinked_peers() {
             needs.insert(format!(

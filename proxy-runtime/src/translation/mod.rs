@@ -6,6 +6,7 @@
 //! one a session's messages take turns through its mediator.
 
 mod conversation;
+mod editions;
 mod faces;
 mod mediation;
 mod memory;
@@ -29,6 +30,7 @@ use crate::codecs::Side;
 pub use crate::sessions::Abort;
 use crate::sessions::{Call, Engine, Refusal};
 use conversation::{CallerId, Conversation, lock};
+pub(crate) use editions::Translators;
 use faces::Faces;
 pub use ports::{Admitted, Borrowed, CallError, Cause, Fits, Outlet, Parcel, Response, Ticket};
 

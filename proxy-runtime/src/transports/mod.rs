@@ -3,6 +3,8 @@
 mod budget;
 mod counters;
 mod dial;
+mod editions;
+mod faces;
 #[cfg(feature = "lines")]
 mod lines;
 #[cfg(feature = "thrift")]
@@ -29,6 +31,8 @@ pub(crate) use budget::{Budget, Share};
 pub(crate) use counters::{Counters, Event};
 pub use dial::Dialer;
 pub(crate) use dial::{Speech, tune};
+use editions::Editions;
+pub(crate) use faces::Faces;
 pub(crate) use translating::{Job, Translation, WireOutlet};
 pub(crate) use upstream::{Finder, Upstream};
 
@@ -38,7 +42,7 @@ const LINGER: Duration = Duration::from_secs(30);
 /// Becomes true when the proxy begins to stop.
 pub(crate) type Draining = watch::Receiver<bool>;
 
-/// The way to one callee.
+/// The way to one callee, under one edition of the protocol.
 #[derive(Clone)]
 pub(crate) struct Route {
     pub callee: String,
@@ -56,7 +60,9 @@ pub(crate) struct Route {
 
 /// One worker's side of a route.
 pub(crate) struct Lane {
+    /// Under the edition that the proxy started with. Calls are read under `editions`.
     route: Arc<Route>,
+    editions: std::cell::RefCell<Rc<Editions>>,
     /// By address, where the broker names the upstream.
     detours: std::cell::RefCell<std::collections::HashMap<String, Rc<Lane>>>,
     #[cfg(any(feature = "grpc", feature = "http"))]
@@ -71,6 +77,7 @@ pub(crate) struct Lane {
 impl Lane {
     pub fn new(route: Arc<Route>) -> Lane {
         Lane {
+            editions: Rc::new(Editions::of(&route)).into(),
             route,
             detours: Default::default(),
             #[cfg(any(feature = "grpc", feature = "http"))]
@@ -106,12 +113,12 @@ impl Lane {
             stream: 0,
         };
         #[cfg(feature = "lines")]
-        if let Some(codec) = self.route.codecs.lines(origin) {
-            return Box::pin(lines::serve(&self.route, codec, origin, socket, draining)).await;
+        if self.route.codecs.has_lines() {
+            return Box::pin(lines::serve(&self, origin, socket, draining)).await;
         }
         #[cfg(feature = "thrift")]
         if let Some(format) = self.route.codecs.thrift_format() {
-            return Box::pin(thrift::serve(&self.route, format, origin, socket, draining)).await;
+            return Box::pin(thrift::serve(&self, format, origin, socket, draining)).await;
         }
         #[cfg(any(feature = "grpc", feature = "http"))]
         web::serve(self, socket, origin, draining).await;
@@ -140,13 +147,6 @@ impl Route {
         (self.codecs.keys_by(&Source::Connection)).then(|| Closing {
             engine: self.engine.clone(),
             session: origin.connection_name().into(),
-        })
-    }
-
-    fn closes_with_stream(&self, origin: Origin) -> Option<Closing> {
-        (self.codecs.keys_by(&Source::Stream)).then(|| Closing {
-            engine: self.engine.clone(),
-            session: origin.stream_name().into(),
         })
     }
 

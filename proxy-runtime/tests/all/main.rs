@@ -16,4 +16,5 @@ mod rpc_messages;
 mod sessions;
 mod start_up;
 mod tls;
+mod upgrades;
 mod upstreams;

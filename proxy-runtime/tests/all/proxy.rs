@@ -12,7 +12,7 @@ use sessc_compiler::Compiler;
 use sessc_compiler::source::MemoryLoader;
 use sessc_ir::Ir;
 use sessc_proxy_runtime::records::Records;
-use sessc_proxy_runtime::{Options, Proxy};
+use sessc_proxy_runtime::{Options, Proxy, Reloader};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -101,6 +101,7 @@ pub struct Running {
     pub address: SocketAddr,
     pub ready: Value,
     records: (Records, Output),
+    reloader: Option<Reloader>,
     stop: Option<oneshot::Sender<()>>,
     pub stopped: JoinHandle<()>,
 }
@@ -144,13 +145,19 @@ impl Running {
                 .unwrap(),
             ready,
             records,
+            reloader: Some(proxy.reloader()),
             stop: Some(stop),
             stopped: tokio::spawn(proxy.run_until(stopping, std::future::pending::<()>())),
         })
     }
 
+    pub fn reload(&self, source: &str) {
+        let reloader = self.reloader.as_ref().unwrap();
+        reloader.reload(Some(compile(source, "C"))).unwrap();
+    }
+
     pub fn begin_to_stop(&mut self) {
-        self.stop = None;
+        (self.stop, self.reloader) = (None, None);
     }
 
     /// The records after `ready`, each as `kind blame label`, or as its event.

@@ -47,6 +47,10 @@ impl Frames {
         }
     }
 
+    pub fn raise_limit(&mut self, limit: usize) {
+        self.limit = self.limit.max(limit.saturating_add(PREFIX));
+    }
+
     pub fn push(&mut self, chunk: Bytes) {
         self.chunk = match self.chunk.is_empty() {
             true => chunk,

@@ -69,6 +69,17 @@ fn sessions(out: &mut Families, seen: &Counters) {
         seen.sessions,
     );
     out.one(
+        "older_sessions",
+        "Sessions under another version of the protocol than the current one.",
+        seen.older_sessions,
+    );
+    out.by(
+        "reloads_total",
+        "Reloads by outcome.",
+        ["outcome"],
+        [(["done"], seen.reloads), (["failed"], seen.failed_reloads)],
+    );
+    out.one(
         "incomplete_sessions_total",
         "Sessions that were left unfinished.",
         seen.incomplete,

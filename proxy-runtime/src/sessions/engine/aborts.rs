@@ -36,10 +36,9 @@ pub(super) struct Aborts {
 
 impl Abort {
     pub(crate) fn violation(&self, monitor: &Monitor) -> Option<Box<Violation>> {
-        let blame = monitor.roles.iter().position(|role| *role == self.blame)?;
         Some(Box::new(Violation {
             kind: ViolationKind::Order,
-            blame: RoleId(blame as u32),
+            blame: monitor.role_named(&self.blame)?,
             message: MessageId::default(),
             expected: Vec::new(),
             source: "at a peer's proxy".into(),

@@ -51,6 +51,22 @@ impl Engine {
             .collect()
     }
 
+    /// A handle for the session's edition, which for a new session is the current one.
+    pub fn for_session(&self, session: &Arc<str>) -> Engine {
+        let table = &self.0.lock().table;
+        let edition = table.edition_of(&Key::Named(session.clone()));
+        let edition = edition.unwrap_or(table.editions.current());
+        Engine::of(self.0.shared.clone(), edition.clone())
+    }
+
+    pub(crate) fn count_reload(&self, succeeded: bool) {
+        let counters = &mut self.0.lock().counters;
+        *match succeeded {
+            true => &mut counters.reloads,
+            false => &mut counters.failed_reloads,
+        } += 1;
+    }
+
     /// It changes whenever [`Engine::editions`] does.
     pub fn revision(&self) -> u64 {
         self.0.revision.load(Ordering::Acquire)

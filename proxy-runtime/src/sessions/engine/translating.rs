@@ -33,7 +33,7 @@ impl Engine {
     }
 
     pub(crate) fn keep_ledger(&self, session: Arc<str>, ledger: Attachment) -> Result<(), Refusal> {
-        self.keep(|table| table.keep_ledger(self.edition(), session, ledger))
+        self.keep(|table| table.keep_ledger(session, ledger))
     }
 
     pub(crate) fn sessions_with_ledgers(&self) -> Vec<Arc<str>> {

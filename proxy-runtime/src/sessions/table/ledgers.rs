@@ -24,14 +24,9 @@ impl Table {
     }
 
     /// Starts the session if need be, since even a refusal must be remembered.
-    pub fn keep_ledger(
-        &mut self,
-        edition: &Arc<Edition>,
-        name: Arc<str>,
-        ledger: Attachment,
-    ) -> io::Result<Verdict> {
+    pub fn keep_ledger(&mut self, name: Arc<str>, ledger: Attachment) -> io::Result<Verdict> {
         let change = Change::Ledger(Key::Named(name.clone()), Cow::Borrowed(&ledger));
-        self.keep(edition, name, &change, |tracked| {
+        self.keep(&self.editions.current().clone(), name, &change, |tracked| {
             tracked.ledger = Some(ledger.clone());
         })
     }

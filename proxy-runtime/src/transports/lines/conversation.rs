@@ -10,12 +10,13 @@ use std::sync::Arc;
 use sessc_ir::wire::Next;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 
+use super::edition::Edition;
 use super::reader::{Line, Lines};
 use super::terminator::{Found, Terminator};
 use super::unheard::Unheard;
-use crate::codecs::{LineCall, LinesCodec, Outcome, Side};
+use crate::codecs::{LineCall, Outcome, Side};
 use crate::sessions::{Call, Failure, Fault, Refusal, Sighting};
-use crate::transports::{Event, Route, settle};
+use crate::transports::{Event, settle};
 
 pub(super) struct Peer<R, W> {
     pub lines: Lines<R>,
@@ -60,8 +61,7 @@ struct Awaited {
 }
 
 pub(super) struct Conversation<'a, CR, CW, SR, SW> {
-    route: &'a Route,
-    codec: LinesCodec,
+    edition: Edition<'a>,
     client: &'a mut Peer<CR, CW>,
     server: &'a mut Peer<SR, SW>,
     /// The session of the latest message, or else the one that the connection names.
@@ -79,15 +79,13 @@ where
     SW: AsyncWrite + Unpin,
 {
     pub fn new(
-        route: &'a Route,
-        codec: LinesCodec,
+        edition: Edition<'a>,
         session: Option<Arc<str>>,
         client: &'a mut Peer<CR, CW>,
         server: &'a mut Peer<SR, SW>,
     ) -> Self {
         Conversation {
-            route,
-            codec,
+            edition,
             client,
             server,
             session,
@@ -107,12 +105,15 @@ where
 
     pub fn give_up(&self, reason: &str) {
         if let Some(session) = &self.session {
-            self.route.engine.give_up(Arc::clone(session), reason);
+            self.edition
+                .route
+                .engine
+                .give_up(Arc::clone(session), reason);
         }
     }
 
     async fn turns(&mut self) -> Result<std::convert::Infallible, Stop> {
-        if let Some(greeting) = self.codec.greeting() {
+        if let Some(greeting) = self.edition.codec.greeting() {
             self.greeting(&greeting).await?;
         }
         loop {
@@ -148,13 +149,14 @@ where
     async fn command(&mut self) -> Result<Option<Awaited>, Stop> {
         self.unheard.undo_before(self.client.lines.taken());
         let first = self.client_line().await?;
+        self.edition.follow(&first).await;
         self.crlf = first.bytes.ends_with(b"\r\n");
-        let (line, sighting) = self.codec.command(&first.bytes, first.cut);
-        self.route.counters.count(match sighting {
+        let (line, sighting) = self.edition.codec.command(&first.bytes, first.cut);
+        self.edition.route.counters.count(match sighting {
             Some(_) => Event::BoundCall,
             None => Event::UnboundCall,
         });
-        let is_last = self.codec.is_last_readable(&first.bytes);
+        let is_last = self.edition.codec.is_last_readable(&first.bytes);
         match self.request(first, line, sighting).await? {
             // The bytes that follow a refused command would pass for commands.
             None if is_last => Err(CLOSED),
@@ -237,7 +239,7 @@ where
         body: Option<Sighting>,
     ) -> Result<Refusal, Stop> {
         let cause = "the line that ends the body has a bare CR or LF beside it";
-        if !self.route.enforces {
+        if !self.edition.route.enforces {
             self.give_up(cause);
             return Err(Stop::Ended(Ending::Unread));
         }
@@ -286,12 +288,12 @@ where
         let mut within_line = false;
         loop {
             let line = self.server_line().await?;
-            if !within_line && self.codec.ends_reply(&line.bytes) {
+            if !within_line && self.edition.codec.ends_reply(&line.bytes) {
                 return Ok((earlier, line));
             }
             within_line = line.cut;
             earlier.extend_from_slice(&line.bytes);
-            if earlier.len() > self.route.limits.header_size {
+            if earlier.len() > self.edition.route.limits.header_size {
                 self.client
                     .writer
                     .write_all(&std::mem::take(&mut earlier))
@@ -338,21 +340,21 @@ where
         if sighting.session.is_some() {
             self.session.clone_from(&sighting.session);
         }
-        self.unheard.make_way(&self.route.engine, &sighting);
+        self.unheard.make_way(&self.edition.route.engine, &sighting);
         self.client.writer.flush().await?;
         tokio::select! {
             biased;
-            verdict = self.route.engine.request(sighting) => Ok(verdict),
+            verdict = self.edition.route.engine.request(sighting) => Ok(verdict),
             _ = self.client.lines.exhausted() => Err(CLOSED),
         }
     }
 
     async fn refuse(&mut self, refusal: &Refusal, side: Side) -> Result<(), Stop> {
-        self.route.counters.count(Event::Refusal);
+        self.edition.route.counters.count(Event::Refusal);
         Ok(self
             .client
             .writer
-            .write_all(&self.codec.refusal(refusal, side))
+            .write_all(&self.edition.codec.refusal(refusal, side))
             .await?)
     }
 

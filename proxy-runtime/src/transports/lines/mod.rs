@@ -1,6 +1,7 @@
 //! Commands and replies as lines over TCP. Each client has its own connection to the upstream.
 
 mod conversation;
+mod edition;
 mod reader;
 mod terminator;
 mod translating;
@@ -14,22 +15,21 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream
 use tokio::net::TcpStream;
 
 use super::dial::Speech;
-use super::{Draining, Event, Route, linger};
-use crate::codecs::{LinesCodec, Origin};
+use super::{Draining, Event, Lane, linger};
+use crate::codecs::Origin;
 use conversation::{Conversation, Ending, Peer};
+use edition::Edition;
 
 /// How far one side may run ahead of an observer that is waiting for the other.
 const OBSERVER_BACKLOG: usize = 1 << 20;
 
-pub(super) async fn serve(
-    route: &Route,
-    codec: LinesCodec,
-    origin: Origin,
-    client: TcpStream,
-    mut draining: Draining,
-) {
-    if let Some(translation) = &route.translation {
-        return drop(translating::serve(route, translation, codec, origin, client, draining).await);
+pub(super) async fn serve(lane: &Lane, origin: Origin, client: TcpStream, mut draining: Draining) {
+    let route = &*lane.route;
+    let Some(edition) = Edition::current(lane, origin) else {
+        return;
+    };
+    if route.translation.is_some() {
+        return drop(translating::serve(edition, origin, client, draining).await);
     }
     // With no upstream the client's connection just closes, which every client takes as passing.
     let Ok(server) = route
@@ -42,24 +42,23 @@ pub(super) async fn serve(
     let closing = route.closes_with_connection(origin);
     let session = closing.as_ref().map(|closing| Arc::clone(&closing.session));
     if route.enforces {
-        let _ = enforce(route, codec, session, (&mut reader, writer), server).await;
+        let _ = enforce(edition, session, (&mut reader, writer), server).await;
     } else {
-        observe(route, codec, session, (&mut reader, writer), server).await;
+        observe(edition, session, (&mut reader, writer), server).await;
     }
     drop(closing);
     linger(reader, &mut draining).await;
 }
 
 async fn enforce(
-    route: &Route,
-    codec: LinesCodec,
+    edition: Edition<'_>,
     session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    let limit = route.limits.header_size;
+    let limit = edition.route.limits.header_size;
     let (mut client, mut server) = (Peer::new(client, limit), Peer::new(server, limit));
-    let ending = Conversation::new(route, codec, session, &mut client, &mut server)
+    let ending = Conversation::new(edition, session, &mut client, &mut server)
         .follow()
         .await?;
     client.writer.flush().await?;
@@ -83,8 +82,7 @@ async fn enforce(
 
 /// Bytes go on as they come, and the conversation is followed in copies of them.
 async fn observe(
-    route: &Route,
-    codec: LinesCodec,
+    edition: Edition<'_>,
     session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
@@ -99,9 +97,10 @@ async fn observe(
         );
     };
     let follow = async {
-        let peer = |seen| Peer::new((seen, tokio::io::sink()), route.limits.header_size);
+        let limit = edition.route.limits.header_size;
+        let peer = |seen| Peer::new((seen, tokio::io::sink()), limit);
         let (mut client, mut server) = (peer(commands_seen), peer(replies_seen));
-        let mut conversation = Conversation::new(route, codec, session, &mut client, &mut server);
+        let mut conversation = Conversation::new(edition, session, &mut client, &mut server);
         tokio::select! {
             biased;
             // No waker is needed: whoever sets this runs in the same task, and then yields.

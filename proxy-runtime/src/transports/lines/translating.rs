@@ -6,21 +6,21 @@ use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use super::edition::Edition;
 use super::reader::{Line, Lines};
 use crate::codecs::write::NOWHERE;
-use crate::codecs::{LineCall, LinesCodec, Origin, Outcome};
+use crate::codecs::{Codecs, LineCall, LinesCodec, Origin, Outcome};
 use crate::translation::Response;
-use crate::transports::translating::{self, Translation};
-use crate::transports::{Draining, Lane, Route, may_hang_up};
+use crate::transports::translating;
+use crate::transports::{Draining, Lane, may_hang_up};
 
 pub(super) async fn serve(
-    route: &Route,
-    translation: &Translation,
-    codec: LinesCodec,
+    mut edition: Edition<'_>,
     origin: Origin,
     client: TcpStream,
     draining: Draining,
 ) -> io::Result<()> {
+    let Edition { route, codec, .. } = &edition;
     let closing = route.closes_with_connection(origin);
     let mut stop = std::pin::pin!(may_hang_up(closing.is_some(), draining));
     let (reader, mut writer) = client.into_split();
@@ -35,9 +35,11 @@ pub(super) async fn serve(
             () = &mut stop => None,
         };
         let Some(line) = next else { break };
+        edition.follow(&line).await;
+        let Edition { route, codec, .. } = &edition;
         let (call, sighting) = codec.command(&line.bytes, line.cut);
-        let response = match sighting {
-            Some(sighting) => {
+        let response = match sighting.zip(route.translation.as_ref()) {
+            Some((sighting, translation)) => {
                 translation
                     .cross(route, translating::parcel(sighting))
                     .await
@@ -65,19 +67,18 @@ impl Lane {
     /// `own` is the session, if it has a connection to itself.
     pub(in crate::transports) async fn call_lines(
         &self,
+        outgoing: &Codecs,
         call: LineCall,
         command: &[u8],
         own: Option<Arc<str>>,
     ) -> Response {
         let route = &*self.route;
-        let (mut taken, codec) = match (
-            self.sockets.take(route, own).await,
-            route.outgoing().lines(NOWHERE),
-        ) {
-            (Ok(taken), Some(codec)) => (taken, codec),
-            (Err(cause), _) => return translating::unreachable(route, &cause),
-            (_, None) => return translating::lost(route),
-        };
+        let (mut taken, codec) =
+            match (self.sockets.take(route, own).await, outgoing.lines(NOWHERE)) {
+                (Ok(taken), Some(codec)) => (taken, codec),
+                (Err(cause), _) => return translating::unreachable(route, &cause),
+                (_, None) => return translating::lost(route),
+            };
         let (reader, mut writer) = tokio::io::split(&mut taken.socket);
         let mut lines = Lines::new(reader, route.limits.header_size);
         if let Some(greeting) = codec.greeting().filter(|_| taken.is_new) {

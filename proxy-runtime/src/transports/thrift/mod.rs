@@ -4,30 +4,32 @@ mod incoming;
 mod relay;
 mod translating;
 
+use std::rc::Rc;
+
 use sessc_ir::wire::ThriftFormat;
 use tokio::net::TcpStream;
 
-use super::{Draining, Route, linger, may_hang_up};
+use super::editions::Editions;
+use super::{Draining, Lane, Route, linger, may_hang_up};
 use crate::codecs::Origin;
 use crate::codecs::thrift::{Garbled, Header, Message};
 use crate::sessions::Fault;
 
 pub(super) async fn serve(
-    route: &Route,
+    lane: &Lane,
     format: ThriftFormat,
     origin: Origin,
     client: TcpStream,
     mut draining: Draining,
 ) {
+    let route = &*lane.route;
     let (mut reader, writer) = client.into_split();
     let closing = route.closes_with_connection(origin);
     let stop = may_hang_up(closing.is_some(), draining.clone());
     let client = (incoming::Incoming::new(route, format, &mut reader), writer);
     match &route.translation {
-        Some(translation) => {
-            drop(translating::serve(route, translation, origin, client, stop).await)
-        }
-        None => drop(relay::serve(route, format, origin, client, stop).await),
+        Some(_) => drop(translating::serve(lane, origin, client, stop).await),
+        None => drop(relay::serve(lane, format, origin, client, stop).await),
     }
     drop(closing);
     linger(reader, &mut draining).await;
@@ -43,4 +45,15 @@ fn parts(arrival: &Arrival) -> Option<(&Header, Result<&[u8], Fault>)> {
             Some((header.as_ref()?, Err(Fault::Unreadable(cause.clone()))))
         }
     }
+}
+
+/// The edition that is to read a call.
+async fn reader(
+    editions: &Editions,
+    header: &Header,
+    body: &Result<&[u8], Fault>,
+    origin: Origin,
+) -> Rc<Route> {
+    let read = |route: &Route| route.codecs.thrift(header.clone(), body.clone(), origin).1;
+    editions.reader(read).await
 }

@@ -15,11 +15,11 @@ use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::{Mutex, Notify};
 
 use super::incoming::Incoming;
-use super::{Arrival, parts};
+use super::{Arrival, parts, reader};
 use crate::codecs::{Origin, Side, ThriftCall};
-use crate::sessions::{Call, Failure, Refusal, Sighting};
+use crate::sessions::{Call, Engine, Failure, Refusal, Sighting};
 use crate::transports::dial::Speech;
-use crate::transports::{Closing, Event, Route, settle};
+use crate::transports::{Closing, Event, Lane, Route, settle};
 
 /// Past this many open calls, a client's next one waits.
 const MAX_OPEN: usize = 1024;
@@ -29,7 +29,7 @@ enum Due {
     Reply(Box<Open>),
     Refusal(Vec<u8>),
     /// A `oneway` call that has gone on, and is to be observed in its turn.
-    Observed(Sighting),
+    Observed(Engine, Sighting),
 }
 
 struct Open {
@@ -43,10 +43,11 @@ enum Judged {
     Unbound,
     Accepted(Call),
     /// It has gone on, and is to be observed when its reply comes.
-    Later(Sighting),
+    Later(Engine, Sighting),
 }
 
 struct Relay<'a> {
+    lane: &'a Lane,
     route: &'a Route,
     origin: Origin,
     client: Mutex<OwnedWriteHalf>,
@@ -55,12 +56,13 @@ struct Relay<'a> {
 }
 
 pub(super) async fn serve(
-    route: &Route,
+    lane: &Lane,
     format: ThriftFormat,
     origin: Origin,
     (calls, client): (Incoming<'_, impl AsyncRead + Unpin>, OwnedWriteHalf),
     stop: impl Future,
 ) -> io::Result<()> {
+    let route = &*lane.route;
     // With no upstream the client's connection just closes, as it would with no proxy.
     let server = route
         .upstream
@@ -68,6 +70,7 @@ pub(super) async fn serve(
     let server = server.inspect_err(|_| route.counters.count(Event::UpstreamFailure))?;
     let (replies, server) = tokio::io::split(server);
     let relay = Relay {
+        lane,
         route,
         origin,
         client: Mutex::new(client),
@@ -139,13 +142,14 @@ impl Relay<'_> {
         let Some((header, body)) = parts(arrival) else {
             return Ok(false);
         };
+        let editions = self.lane.editions();
         let Route {
             codecs,
             engine,
             counters,
             enforces,
             ..
-        } = self.route;
+        } = &*reader(&editions, header, &body, origin).await;
         let (call, sighting) = codecs.thrift(header.clone(), body, origin);
         counters.count(if sighting.is_some() {
             Event::BoundCall
@@ -163,7 +167,7 @@ impl Relay<'_> {
         let is_early = !has_turn(&self.due.borrow());
         let judged = match sighting {
             None => Ok(Judged::Unbound),
-            Some(sighting) if is_early => Ok(Judged::Later(sighting)),
+            Some(sighting) if is_early => Ok(Judged::Later(engine.clone(), sighting)),
             Some(sighting) => engine.request(sighting).await.map(Judged::Accepted),
         };
         let refusal = match (judged, arrival) {
@@ -177,12 +181,13 @@ impl Relay<'_> {
             (Ok(judged), _) => {
                 match (judged, call.is_oneway()) {
                     (Judged::Accepted(call), true) => call.acknowledge(),
-                    (Judged::Later(sighting), true) => {
-                        self.due.borrow_mut().push_back(Due::Observed(sighting))
-                    }
+                    (Judged::Later(engine, sighting), true) => self
+                        .due
+                        .borrow_mut()
+                        .push_back(Due::Observed(engine, sighting)),
                     (Judged::Unbound, true) => {}
                     (judged, false) => {
-                        let _closing = self.route.closes_with_stream(origin);
+                        let _closing = editions.closes_with_stream(origin);
                         let open = Open {
                             call,
                             session,
@@ -254,7 +259,7 @@ impl Relay<'_> {
         let accepted = match judged {
             Judged::Unbound => return None,
             Judged::Accepted(accepted) => accepted,
-            Judged::Later(sighting) => self.route.engine.request(sighting).await.ok()?,
+            Judged::Later(engine, sighting) => engine.request(sighting).await.ok()?,
         };
         let refusal = settle(accepted, call.reply(header, body)).await.err()?;
         self.route.counters.count(Event::Refusal);
@@ -270,13 +275,8 @@ impl Relay<'_> {
                 .pop_front_if(|due| !matches!(due, Due::Reply(_)));
             match first {
                 Some(Due::Refusal(bytes)) => client.write_all(&bytes).await?,
-                Some(Due::Observed(sighting)) => {
-                    _ = self
-                        .route
-                        .engine
-                        .request(sighting)
-                        .await
-                        .map(Call::acknowledge)
+                Some(Due::Observed(engine, sighting)) => {
+                    _ = engine.request(sighting).await.map(Call::acknowledge)
                 }
                 _ => break,
             }
@@ -309,7 +309,7 @@ impl Due {
     fn session(&self) -> Option<&Arc<str>> {
         match self {
             Due::Reply(open) => open.session.as_ref(),
-            Due::Observed(sighting) => sighting.session.as_ref(),
+            Due::Observed(_, sighting) => sighting.session.as_ref(),
             Due::Refusal(_) => None,
         }
     }

@@ -8,16 +8,15 @@ use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::tcp::OwnedWriteHalf;
 
 use super::incoming::Incoming;
-use super::parts;
+use super::{parts, reader};
 use crate::codecs::{Origin, ThriftCall};
 use crate::translation::Response;
-use crate::transports::translating::{self, Translation};
-use crate::transports::{Lane, Route};
+use crate::transports::Lane;
+use crate::transports::translating;
 
 /// Answers a connection's calls one after another, as Thrift's own servers do.
 pub(super) async fn serve(
-    route: &Route,
-    translation: &Translation,
+    lane: &Lane,
     origin: Origin,
     (mut calls, mut client): (Incoming<'_, impl AsyncRead + Unpin>, OwnedWriteHalf),
     stop: impl Future,
@@ -32,14 +31,16 @@ pub(super) async fn serve(
         let Some(arrival) = arrival else { break };
         if let Some((header, body)) = parts(&arrival) {
             let origin = Origin { stream, ..origin };
-            let _closing = route.closes_with_stream(origin);
+            let editions = lane.editions();
+            let _closing = editions.closes_with_stream(origin);
+            let route = &*reader(&editions, header, &body, origin).await;
             let (call, mut sighting) = route.codecs.thrift(header.clone(), body.clone(), origin);
             if let (Some(sighting), Err(fault)) = (&mut sighting, body) {
                 sighting.fault = Some(fault);
             }
-            let response = match sighting {
+            let response = match sighting.zip(route.translation.as_ref()) {
                 None => Response::Failed(translating::untranslatable(route)),
-                Some(sighting) => tokio::select! {
+                Some((sighting, translation)) => tokio::select! {
                     biased;
                     response = translation.cross(route, translating::parcel(sighting)) => response,
                     () = calls.exhausted(), if !call.is_oneway() => break,
@@ -52,7 +53,7 @@ pub(super) async fn serve(
         if let Err(garbled) = arrival {
             log!(
                 "closing a connection to {}: {}",
-                route.callee,
+                lane.route.callee,
                 garbled.cause
             );
             break;

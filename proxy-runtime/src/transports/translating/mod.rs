@@ -17,12 +17,14 @@ use super::{Event, Route};
 use crate::codecs::write::{self, Original};
 use crate::codecs::{Codecs, Outcome, Side};
 use crate::sessions::{Failure, Sighting};
-use crate::translation::{Borrowed, CallError, Face, Parcel, Response, Translator};
+use crate::translation::{Borrowed, CallError, Face, Parcel, Response, Translator, Translators};
 
 /// What makes a route one that translates.
 #[derive(Clone)]
 pub(crate) struct Translation {
     pub translator: Translator,
+    /// Those of all editions.
+    pub translators: Arc<Translators>,
     /// Where the listener is. The upstream is on the other face.
     pub face: Face,
     /// The upstream's wire.

@@ -9,8 +9,8 @@ use std::time::Instant;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Passage;
-use crate::codecs::Side;
 use crate::codecs::write::{self, Outgoing};
+use crate::codecs::{Codecs, Side};
 use crate::sessions::{Abort, Failure, Refusal};
 use crate::translation::{CallError, Outlet, Parcel, Response};
 use crate::transports::Lane;
@@ -18,6 +18,8 @@ use crate::transports::Lane;
 /// The way to one route's upstream.
 pub(crate) struct WireOutlet {
     route: usize,
+    /// The upstream's wire, in the translator's edition.
+    outgoing: Codecs,
     /// Each job has a caller who waits for it, and the limits on connections bound those.
     workers: Vec<mpsc::UnboundedSender<Job>>,
     hasher: RandomState,
@@ -29,16 +31,21 @@ pub(crate) struct Job {
 }
 
 enum Task {
-    Call(Box<Parcel>, oneshot::Sender<Response>),
+    Call(Codecs, Box<Parcel>, oneshot::Sender<Response>),
     Close(Arc<str>),
 }
 
 impl WireOutlet {
     /// `route` is a position in the proxy's routes.
-    pub fn new(route: usize, workers: Vec<mpsc::UnboundedSender<Job>>) -> WireOutlet {
+    pub fn new(
+        route: usize,
+        outgoing: Codecs,
+        workers: Vec<mpsc::UnboundedSender<Job>>,
+    ) -> WireOutlet {
         let hasher = RandomState::new();
         WireOutlet {
             route,
+            outgoing,
             workers,
             hasher,
         }
@@ -56,7 +63,10 @@ impl Outlet for WireOutlet {
     fn send(&self, parcel: Parcel) -> Pin<Box<dyn Future<Output = Response> + Send>> {
         let (respond, response) = oneshot::channel();
         let session = parcel.sighting.session.clone();
-        let posted = self.post(session.as_deref(), Task::Call(parcel.into(), respond));
+        let posted = self.post(
+            session.as_deref(),
+            Task::Call(self.outgoing.clone(), parcel.into(), respond),
+        );
         Box::pin(async move {
             let (stopping, side) = (
                 "the proxy is stopping",
@@ -82,32 +92,34 @@ impl Job {
             return;
         };
         match self.task {
-            Task::Call(parcel, mut respond) => drop(tokio::task::spawn_local(async move {
-                let response = tokio::select! {
-                    biased;
-                    () = respond.closed() => return,
-                    response = lane.find_and_call(&parcel) => response,
-                };
-                let _ = respond.send(response);
-                #[cfg(any(feature = "lines", feature = "thrift"))]
-                if let Some(session) = { parcel }.sighting.session {
-                    lane.sockets.hang_up_at_end(&lane.route, session).await;
-                }
-            })),
+            Task::Call(outgoing, parcel, mut respond) => {
+                drop(tokio::task::spawn_local(async move {
+                    let response = tokio::select! {
+                        biased;
+                        () = respond.closed() => return,
+                        response = lane.find_and_call(&outgoing, &parcel) => response,
+                    };
+                    let _ = respond.send(response);
+                    #[cfg(any(feature = "lines", feature = "thrift"))]
+                    if let Some(session) = { parcel }.sighting.session {
+                        lane.sockets.hang_up_at_end(&lane.route, session).await;
+                    }
+                }))
+            }
             Task::Close(session) => lane.hang_up(&session),
         }
     }
 }
 
 impl Lane {
-    async fn find_and_call(self: &Rc<Self>, parcel: &Parcel) -> Response {
+    async fn find_and_call(self: &Rc<Self>, outgoing: &Codecs, parcel: &Parcel) -> Response {
         match self.toward(parcel.sighting.session.clone()).await {
-            Ok(lane) => lane.call_in_time(parcel).await,
+            Ok(lane) => lane.call_in_time(outgoing, parcel).await,
             Err(error) => Response::Failed(error),
         }
     }
 
-    async fn call_in_time(&self, parcel: &Parcel) -> Response {
+    async fn call_in_time(&self, outgoing: &Codecs, parcel: &Parcel) -> Response {
         let late = |failure, refused| {
             let text = b"the caller's deadline has passed";
             Response::Failed(CallError::new(
@@ -118,18 +130,19 @@ impl Lane {
             ))
         };
         match parcel.deadline {
-            None => self.call(parcel).await,
+            None => self.call(outgoing, parcel).await,
             Some(deadline) if deadline <= Instant::now() => {
                 late(Failure::Definite, Some(Side::Request))
             }
-            Some(deadline) => (tokio::time::timeout_at(deadline.into(), self.call(parcel)).await)
-                .unwrap_or_else(|_| late(Failure::Indefinite, None)),
+            Some(deadline) => {
+                (tokio::time::timeout_at(deadline.into(), self.call(outgoing, parcel)).await)
+                    .unwrap_or_else(|_| late(Failure::Indefinite, None))
+            }
         }
     }
 
-    async fn call(&self, parcel: &Parcel) -> Response {
+    async fn call(&self, outgoing: &Codecs, parcel: &Parcel) -> Response {
         let passage = Passage::of(parcel, &self.route);
-        let outgoing = self.route.outgoing();
         // Where the connection is the session, each session has one of its own.
         let own = (parcel.sighting.session.clone())
             .filter(|_| outgoing.keys_by(&sessc_ir::wire::Source::Connection));
@@ -143,7 +156,9 @@ impl Lane {
                 return self.call_http(call, head, body, parcel, &passage).await;
             }
             #[cfg(feature = "lines")]
-            Ok(Outgoing::Line(call, line)) => return self.call_lines(call, &line, own).await,
+            Ok(Outgoing::Line(call, line)) => {
+                return self.call_lines(outgoing, call, &line, own).await;
+            }
             #[cfg(feature = "thrift")]
             Ok(Outgoing::Thrift(call, message)) => {
                 return self.call_thrift(call, &message, own).await;

@@ -17,14 +17,14 @@ use sessc_proxy_runtime::sessions::{
 use super::play::{NONE, compile, id_of, protocol};
 use super::replay::{LENIENT, brief, run};
 
-struct Proxy {
+pub struct Proxy {
     ir: Arc<Ir>,
-    engine: Engine,
+    pub engine: Engine,
     output: tempfile::NamedTempFile,
 }
 
 impl Proxy {
-    fn open(ir: &Ir, settings: Settings) -> Result<Proxy, OpenError> {
+    pub fn open(ir: &Ir, settings: Settings) -> Result<Proxy, OpenError> {
         let (ir, output) = (
             Arc::new(ir.clone()),
             tempfile::NamedTempFile::new().unwrap(),
@@ -48,7 +48,7 @@ impl Proxy {
         }
     }
 
-    fn passes(&self, session: &str, label: &str, payload: Json) -> bool {
+    pub fn passes(&self, session: &str, label: &str, payload: Json) -> bool {
         self.call(session, label, payload)
             .map(Call::acknowledge)
             .is_ok()
@@ -60,21 +60,21 @@ impl Proxy {
     }
 }
 
-fn stored_in(folder: &Path) -> Settings {
+pub fn stored_in(folder: &Path) -> Settings {
     Settings {
         state: StateLocation::Directory(folder.into()),
         ..Settings::default()
     }
 }
 
-fn files(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> {
+pub fn files(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> {
     fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path())
 }
 
 /// The store as a crash at this moment would leave it.
-fn crash(folder: &Path) -> tempfile::TempDir {
+pub fn crash(folder: &Path) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
     for file in files(folder) {
         fs::copy(&file, copy.path().join(file.file_name().unwrap())).unwrap();
@@ -82,7 +82,7 @@ fn crash(folder: &Path) -> tempfile::TempDir {
     copy
 }
 
-fn echo(secret: &str) -> Ir {
+pub fn echo(secret: &str) -> Ir {
     protocol(
         &format!(
             "give({secret} a: string) from A to B; show({secret} b: string) from A to B where b == a;"

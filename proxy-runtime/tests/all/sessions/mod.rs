@@ -9,4 +9,5 @@ mod play;
 mod replay;
 mod retries;
 mod runs;
+mod store;
 mod time;

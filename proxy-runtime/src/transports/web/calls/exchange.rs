@@ -8,6 +8,7 @@ use http::{HeaderMap, Response, request};
 
 use super::Answer;
 use super::reading::{self, Length, Watch};
+use super::readings::Readings;
 use super::refusals::{self, Dialect};
 use crate::codecs::{self, Outcome, Side};
 use crate::sessions::{Call, Refusal, Sighting};
@@ -26,7 +27,7 @@ pub(super) trait Binding: 'static {
 
 pub(super) struct Exchange<B> {
     pub route: Arc<Route>,
-    pub binding: RefCell<B>,
+    pub binding: RefCell<Readings<B>>,
     dialect: Dialect,
     /// The request, from when the engine accepts it until its fate is known.
     pub call: Cell<Option<Call>>,
@@ -59,20 +60,20 @@ impl Halt {
 
 impl<B: Binding> Exchange<B> {
     /// For the latest call of `client`.
-    pub fn new(client: &Client, binding: B, head: &request::Parts) -> Rc<Self> {
+    pub fn new(client: &Client, binding: Readings<B>, head: &request::Parts) -> Rc<Self> {
         Rc::new(Exchange {
             route: Arc::clone(&client.lane.route),
+            _closing: binding.editions.closes_with_stream(client.latest.get()),
             binding: RefCell::new(binding),
             dialect: Dialect::of(&head.headers),
             call: Cell::new(None),
-            _closing: client.route().closes_with_stream(client.latest.get()),
         })
     }
 
     /// Has a request of one message judged, and gives the body to send on.
     pub async fn admit(self: &Rc<Self>, head: &request::Parts, body: Body) -> Result<Body, Halt> {
         let refused = |refusal| Halt::Refused(refusal, Side::Request);
-        if !self.binding.borrow().reads_request() {
+        if !self.binding.borrow().any(B::reads_request) {
             self.judge(head, codecs::Body::Unread)
                 .await
                 .map_err(refused)?;
@@ -102,10 +103,9 @@ impl<B: Binding> Exchange<B> {
     }
 
     async fn judge(&self, head: &request::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
-        let sighting = self.binding.borrow_mut().request(head, body);
-        if let Some(sighting) = sighting {
-            self.call
-                .set(Some(self.route.engine.request(sighting).await?));
+        let sighting = Readings::sight(&self.binding, |it| it.request(head, body));
+        if let Some((route, sighting)) = sighting.await {
+            self.call.set(Some(route.engine.request(sighting).await?));
         }
         Ok(())
     }
@@ -154,7 +154,7 @@ impl<B: Binding> Exchange<B> {
                 Ok(refusals::with_abort(
                     refuse(&refusal, side),
                     &refusal,
-                    &self.route,
+                    self.binding.borrow().route(),
                 ))
             }
             Halt::Unanswered(why) => {

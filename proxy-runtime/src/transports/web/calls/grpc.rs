@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderValue, Response, request, response};
 use super::Answer;
 use super::exchange::{Binding, Exchange, Halt};
 use super::reading::{self, Held, Length, Watch};
+use super::readings::Readings;
 use super::refusals::{self, Dialect};
 use crate::codecs::{self, GrpcCall, Side};
 use crate::sessions::{Refusal, Sighting};
@@ -35,7 +36,7 @@ impl Binding for GrpcCall {
 
 pub(super) async fn unary(
     client: &Client,
-    call: GrpcCall,
+    call: Readings<GrpcCall>,
     head: request::Parts,
     body: Body,
 ) -> Answer {

@@ -10,13 +10,14 @@ use http::{HeaderMap, Response, request, response};
 
 use super::Answer;
 use super::exchange::{Exchange, Halt};
+use super::readings::{Readings, Sighted};
 use super::refusals;
-use crate::codecs::{self, Frame, Frames, GrpcCall, Outcome, Side};
-use crate::sessions::{Call, Failure, Refusal, Sighting};
-use crate::transports::Event;
+use crate::codecs::{self, Frame, Frames, GrpcCall, Origin, Outcome, Side};
+use crate::sessions::{Call, Failure, Refusal};
 use crate::transports::budget::Share;
 use crate::transports::web::body::{Body, Broken, Piece};
 use crate::transports::web::{Client, upstream};
+use crate::transports::{Event, Lane};
 
 /// How many requests of a stream that has had no reply can still be undone if it is refused.
 const UNDOABLE: usize = 16;
@@ -26,7 +27,7 @@ const UNREAD_LIMIT: usize = 16 << 10;
 
 pub(super) async fn relay(
     client: &Client,
-    call: GrpcCall,
+    call: Readings<GrpcCall>,
     head: request::Parts,
     body: Body,
 ) -> Answer {
@@ -34,6 +35,9 @@ pub(super) async fn relay(
     let exchange = Exchange::new(client, call, &head);
     let stream = Rc::new(Stream {
         exchange: Rc::clone(&exchange),
+        lane: Rc::clone(&client.lane),
+        head: head.clone(),
+        origin: client.latest.get(),
         open: RefCell::default(),
         answered: Cell::new(false),
         assumed: Cell::new(false),
@@ -45,7 +49,7 @@ pub(super) async fn relay(
         } else if body.is_empty() {
             body
         } else {
-            Messages::of(&stream, Head::Request(head.clone()), body)
+            Messages::of(&stream, Head::Request, body)
         };
         let sent = upstream::send(client, head, body).await;
         let (head, body) = sent
@@ -71,6 +75,9 @@ pub(super) async fn relay(
 /// What the two directions share.
 struct Stream {
     exchange: Rc<Exchange<GrpcCall>>,
+    lane: Rc<Lane>,
+    head: request::Parts,
+    origin: Origin,
     /// Requests that the server has yet to show that it took.
     open: RefCell<VecDeque<Call>>,
     answered: Cell<bool>,
@@ -81,11 +88,22 @@ struct Stream {
 }
 
 impl Stream {
-    async fn request(&self, head: &request::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
-        let Some(sighting) = self.exchange.binding.borrow_mut().request(head, body) else {
+    /// Whether a mapping reads the messages of this direction, in the editions that there are now.
+    fn reads(&self, head: &Head) -> bool {
+        let mut readings = self.exchange.binding.borrow_mut();
+        readings.catch_up(self.lane.editions(), |it| it.grpc(&self.head, self.origin));
+        readings.any(match head {
+            Head::Request => GrpcCall::reads_request,
+            Head::Reply(_) => GrpcCall::reads_reply,
+        })
+    }
+
+    async fn request(&self, body: codecs::Body<'_>) -> Result<(), Refusal> {
+        let sighted = Readings::sight(&self.exchange.binding, |it| it.request(&self.head, body));
+        let Some((route, sighting)) = sighted.await else {
             return Ok(());
         };
-        let call = self.exchange.route.engine.request(sighting).await?;
+        let call = route.engine.request(sighting).await?;
         let mut open = self.open.borrow_mut();
         open.push_back(call);
         let kept = if self.answered.get() { 0 } else { UNDOABLE };
@@ -99,13 +117,8 @@ impl Stream {
 
     async fn reply(&self, head: &response::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
         self.close_open(None);
-        let sighting = self
-            .exchange
-            .binding
-            .borrow_mut()
-            .streamed_reply(head, body);
-        match sighting {
-            Some(sighting) => self.one_way(sighting).await,
+        match Readings::sight(&self.exchange.binding, |it| it.streamed_reply(head, body)).await {
+            Some(sighted) => one_way(sighted).await,
             None => Ok(()),
         }
     }
@@ -122,18 +135,12 @@ impl Stream {
             _ => None,
         });
         match outcome {
-            Outcome::Reply(sighting) => self.one_way(sighting).await,
+            Outcome::Reply(sighting) => {
+                let route = Rc::clone(self.exchange.binding.borrow().route());
+                one_way((route, sighting)).await
+            }
             _ => Ok(()),
         }
-    }
-
-    async fn one_way(&self, sighting: Sighting) -> Result<(), Refusal> {
-        self.exchange
-            .route
-            .engine
-            .request(sighting)
-            .await
-            .map(Call::acknowledge)
     }
 
     /// Settles the open requests, as having happened unless there is a `failure`.
@@ -158,8 +165,12 @@ impl Stream {
     }
 }
 
+async fn one_way((route, sighting): Sighted) -> Result<(), Refusal> {
+    route.engine.request(sighting).await.map(Call::acknowledge)
+}
+
 enum Head {
-    Request(request::Parts),
+    Request,
     Reply(response::Parts),
 }
 
@@ -180,21 +191,13 @@ struct Messages {
 
 impl Messages {
     fn of(stream: &Rc<Stream>, head: Head, body: Body) -> Body {
-        let Exchange { route, binding, .. } = &*stream.exchange;
-        let reads = match head {
-            Head::Request(_) => binding.borrow().reads_request(),
-            Head::Reply(_) => binding.borrow().reads_reply(),
-        };
+        let route = &stream.exchange.route;
         let messages = Messages {
             stream: Rc::clone(stream),
             head,
             body,
-            reads,
-            frames: Frames::new(if reads {
-                route.limits.message_size
-            } else {
-                UNREAD_LIMIT
-            }),
+            reads: false,
+            frames: Frames::new(UNREAD_LIMIT.min(route.limits.message_size)),
             share: route.budget.share(),
             passing: true,
             ending: None,
@@ -264,10 +267,14 @@ impl Messages {
     }
 
     fn next_frame(&mut self) -> Option<Frame> {
+        self.reads = self.stream.reads(&self.head);
+        if self.reads {
+            (self.frames).raise_limit(self.stream.exchange.route.limits.message_size);
+        }
         self.frames.next_frame().or_else(|| {
             // A message that is cut short by a failure is no fault of its own.
             let succeeded = match (&self.head, self.ending.as_ref()?) {
-                (Head::Request(_), _) => true,
+                (Head::Request, _) => true,
                 (Head::Reply(_), trailers) => trailers
                     .as_ref()
                     .and_then(|t| t.get("grpc-status"))
@@ -291,7 +298,7 @@ impl Messages {
             (true, false) => codecs::Body::TooLarge,
         };
         let verdict = match &self.head {
-            Head::Request(head) => self.stream.request(head, seen).await,
+            Head::Request => self.stream.request(seen).await,
             Head::Reply(head) => self.stream.reply(head, seen).await,
         };
         self.passing = verdict.is_ok();
@@ -308,7 +315,7 @@ impl Messages {
 
     async fn end(&self, trailers: Option<&HeaderMap>) -> Result<(), Refusal> {
         match &self.head {
-            Head::Request(_) => Ok(()),
+            Head::Request => Ok(()),
             Head::Reply(head) => self.stream.end(head, trailers).await,
         }
     }

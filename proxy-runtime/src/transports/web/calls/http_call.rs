@@ -7,6 +7,7 @@ use http::{HeaderMap, Response, request, response};
 use super::Answer;
 use super::exchange::{Binding, Exchange, Halt};
 use super::reading::{self, Length, Watch};
+use super::readings::Readings;
 use super::refusals::{self, Dialect};
 use crate::codecs::{self, HttpCall, Side};
 use crate::sessions::{Refusal, Sighting};
@@ -33,7 +34,7 @@ impl Binding for HttpCall {
 
 pub(super) async fn relay(
     client: &Client,
-    call: HttpCall,
+    call: Readings<HttpCall>,
     head: request::Parts,
     body: Body,
 ) -> Answer {

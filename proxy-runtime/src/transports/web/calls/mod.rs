@@ -9,6 +9,7 @@ mod grpc_stream;
 #[cfg(feature = "http")]
 mod http_call;
 mod reading;
+mod readings;
 pub(super) mod refusals;
 mod translating;
 
@@ -17,6 +18,7 @@ use http::{Method, Request, Response, StatusCode, request};
 use super::body::{Body, Broken};
 use super::{Client, upstream};
 use crate::transports::Event;
+use readings::Readings;
 use refusals::Dialect;
 
 /// A reply, or the way in which the client's stream or connection is to be cut.
@@ -34,12 +36,13 @@ pub(super) async fn answer(client: &Client, request: Request<Body>) -> Answer {
         ));
     }
     let origin = client.next_origin();
-    if let Some(translation) = &route.translation {
-        return Box::pin(translating::answer(client, translation, head, body, origin)).await;
+    if route.translation.is_some() {
+        return Box::pin(translating::answer(client, head, body, origin)).await;
     }
+    let editions = client.lane.editions();
     // Also over HTTP/1, where some servers take gRPC methods as gRPC-Web or plain POSTs.
     #[cfg(feature = "grpc")]
-    if let Some(call) = route.codecs.grpc(&head, origin) {
+    if let Some(call) = Readings::of(&editions, |codecs| codecs.grpc(&head, origin)) {
         route.counters.count(Event::BoundCall);
         return match call.is_unary() {
             true => grpc::unary(client, call, head, body).await,
@@ -47,7 +50,7 @@ pub(super) async fn answer(client: &Client, request: Request<Body>) -> Answer {
         };
     }
     #[cfg(feature = "http")]
-    if let Some(call) = route.codecs.http(&head, origin) {
+    if let Some(call) = Readings::of(&editions, |codecs| codecs.http(&head, origin)) {
         route.counters.count(Event::BoundCall);
         return Box::pin(http_call::relay(client, call, head, body)).await;
     }

@@ -1,5 +1,6 @@
 //! gRPC and HTTP calls to a proxy that translates.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +15,8 @@ use crate::codecs::{self, Origin, Side};
 use crate::sessions::Sighting;
 use crate::translation::{Parcel, Response};
 use crate::transports::Route;
-use crate::transports::translating::{self, Passage, Translation};
+use crate::transports::editions::Editions;
+use crate::transports::translating::{self, Passage};
 use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::upstream::Unanswered;
@@ -34,13 +36,18 @@ const TRACING: [&str; 9] = [
 
 pub(super) async fn answer(
     client: &Client,
-    translation: &Translation,
     head: request::Parts,
-    mut body: Body,
+    body: Body,
     origin: Origin,
 ) -> Answer {
-    let (route, dialect) = (client.route(), Dialect::of(&head.headers));
-    let _closing = route.closes_with_stream(origin);
+    let (editions, dialect) = (client.lane.editions(), Dialect::of(&head.headers));
+    let _closing = editions.closes_with_stream(origin);
+    let (route, mut body) = match reader(&editions, &head, body, origin).await {
+        Ok(found) => found,
+        Err(halt) => return halted(halt, dialect),
+    };
+    let route = &*route;
+    let translation = route.translation.as_ref().ok_or(Broken::Lost)?;
     #[cfg(feature = "grpc")]
     if let Some(mut call) = route.codecs.grpc(&head, origin) {
         let held = match reading::hold(route, body, Length::GrpcPrefix, Side::Request).await {
@@ -83,6 +90,37 @@ pub(super) async fn answer(
         translating::untranslatable(route)
     };
     Ok(dialect.turn_away(&error))
+}
+
+/// The edition that is to read the call, and its body, which the choice may have had to read.
+async fn reader(
+    editions: &Editions,
+    head: &request::Parts,
+    body: Body,
+    origin: Origin,
+) -> Result<(Rc<Route>, Body), Halt> {
+    let length = editions.older.iter().find_map(|it| {
+        let length = it.codecs.grpc(head, origin).map(|_| Length::GrpcPrefix);
+        #[cfg(feature = "http")]
+        let length = length
+            .or_else(|| (it.codecs.http(head, origin)).map(|_| Length::declared(&head.headers)));
+        length
+    });
+    let Some(length) = length else {
+        return Ok((Rc::clone(&editions.current), body));
+    };
+    let held = reading::hold(&editions.current, body, length, Side::Request).await?;
+    let route = editions
+        .reader(|it| {
+            let sighting =
+                (it.codecs.grpc(head, origin)).and_then(|mut it| it.request(head, held.seen()));
+            #[cfg(feature = "http")]
+            let sighting =
+                sighting.or_else(|| it.codecs.http(head, origin)?.request(head, held.seen()));
+            sighting
+        })
+        .await;
+    Ok((route, held.into_body()))
 }
 
 /// The body is not kept while the call is open: its payload has been taken.

@@ -51,7 +51,8 @@ pub(super) async fn send(
 ) -> Result<Response<Body>, Unanswered> {
     let route = client.route();
     if let Some(name) = route.upstream.https() {
-        address_to(&mut head, (!route.outgoing().signs_host()).then_some(name));
+        let signed = (client.lane.editions().all()).any(|it| it.outgoing().signs_host());
+        address_to(&mut head, (!signed).then_some(name));
     }
     if head.version == Version::HTTP_2 {
         client.lane.pool.send(route, head, body).await

@@ -1,0 +1,81 @@
+//! Changes the protocol of a running proxy.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use sessc_ir::Ir;
+
+use super::{Hangups, StartError};
+use crate::records::Records;
+use crate::sessions::Engine;
+
+/// What SIGHUP does, for a program that embeds a proxy. The store stays locked while one is kept.
+#[derive(Clone)]
+pub struct Reloader {
+    pub(super) engine: Engine,
+    pub(super) records: Records,
+    pub(super) has_broker: bool,
+}
+
+impl Reloader {
+    /// Lets new sessions begin under `ir`, if there is one. On an error, nothing has changed.
+    pub fn reload(&self, ir: Option<Ir>) -> Result<(), StartError> {
+        let changed = self.apply(ir).inspect_err(|cause| self.fail(cause))?;
+        self.engine.count_reload(true);
+        self.records.write(&json!({
+            "event": "reloaded",
+            "protocol_changed": changed,
+            "older_sessions": self.engine.counters().older_sessions,
+        }));
+        Ok(())
+    }
+
+    /// Loads on another thread, so that connections are accepted meanwhile.
+    pub(super) async fn on_each(
+        self,
+        mut hangups: Hangups,
+        load: Arc<dyn Fn() -> Result<Option<Ir>, String> + Send + Sync>,
+    ) {
+        loop {
+            hangups.next().await;
+            let load = Arc::clone(&load);
+            let loaded = tokio::task::spawn_blocking(move || load()).await;
+            match loaded.unwrap_or_else(|panic| Err(panic.to_string())) {
+                Ok(ir) => _ = self.reload(ir),
+                Err(cause) => self.fail(&StartError::new(cause)),
+            }
+        }
+    }
+
+    fn fail(&self, cause: &StartError) {
+        log!("not reloaded, so all stays as it was: {cause}");
+        self.engine.count_reload(false);
+        let record = json!({"event": "reload_failed", "reason": cause.to_string()});
+        self.records.write(&record);
+    }
+
+    /// Whether the protocol has changed.
+    fn apply(&self, ir: Option<Ir>) -> Result<bool, StartError> {
+        let Some(ir) = ir else {
+            return Ok(false);
+        };
+        let first = &self.engine.edition().ir;
+        if ir.protocol != first.protocol {
+            // The name is in the store's default path, so a restart would look elsewhere.
+            return Err(StartError::new(format!(
+                "the protocol is no longer called {}, which takes a restart",
+                first.protocol
+            )));
+        }
+        if self.has_broker && ir.outline != first.outline {
+            let cause =
+                "the broker has admitted this proxy with another protocol, which takes a restart";
+            return Err(StartError::new(cause));
+        }
+        let edition = self.engine.next_edition(Arc::new(ir))?;
+        let editions = self.engine.editions();
+        let changed = (editions.first()).is_none_or(|it| it.edition().id != edition.id);
+        self.engine.upgrade(edition)?;
+        Ok(changed)
+    }
+}
