@@ -2,7 +2,8 @@
 
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from harness.process import PATIENCE
@@ -16,6 +17,7 @@ class Cable:
         self._ends: list[socket.socket] = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._losing = False
+        self._unplugged = False
         self._lost = threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -25,6 +27,14 @@ class Cable:
         self._losing = True
         assert self._lost.wait(PATIENCE)
         self._cut()
+
+    @contextmanager
+    def unplugged(self) -> Iterator[None]:
+        """Meanwhile, no connection lasts."""
+        self._unplugged = True
+        self._cut()
+        yield
+        self._unplugged = False
 
     def _cut(self) -> None:
         ends, self._ends = self._ends, []
@@ -37,6 +47,9 @@ class Cable:
         with suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
+                if self._unplugged:
+                    near.close()
+                    continue
                 try:
                     far = socket.create_connection(self._target)
                 except OSError:

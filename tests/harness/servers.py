@@ -4,12 +4,13 @@ import functools
 import json
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.process import Process, accepts, free_address
 from harness.sessc import ROOT
 
-PACKAGES = ["etcd=3.4.16", "seaweedfs=4.18"]
+PACKAGES = ["etcd=3.4.16", "libfaketime=0.9.8", "seaweedfs=4.18", "valkey-server=9.1.0"]
 
 S3_KEY = "tester"
 S3_SECRET = "only-for-loopback"
@@ -22,7 +23,7 @@ def program(name: str) -> Path:
     installed = prefix / "packages.json"
     if not installed.exists() or json.loads(installed.read_text()) != PACKAGES:
         if not shutil.which("micromamba"):
-            raise RuntimeError("these tests install etcd and SeaweedFS, so need micromamba on PATH")
+            raise RuntimeError("these tests install their servers, so need micromamba on PATH")
         shutil.rmtree(prefix, ignore_errors=True)
         create = ["micromamba", "create", "--yes", "--quiet", f"--prefix={prefix}"]
         channel = ["--override-channels", "--channel=conda-forge"]
@@ -89,3 +90,22 @@ class SeaweedFs(Process):
 
     def wait_until_ready(self) -> None:
         self.wait_until("SeaweedFS serves", lambda: accepts(self.address))
+
+
+class Valkey(Process):
+    """It keeps nothing on disk, unless `options` say so. `address` is for a restart."""
+
+    def __init__(self, folder: Path, options: Sequence[object] = (), address: str = "") -> None:
+        folder.mkdir(exist_ok=True)
+        self.address = address or free_address()
+        self.port = self.address.split(":")[1]
+        own = ["--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        super().__init__([program("valkey-server"), *own, *options], folder)
+
+    def wait_until_ready(self) -> None:
+        self.wait_until("Valkey serves", lambda: "Ready to accept" in "".join(self.stdout))
+
+    def cli(self, *words: object) -> str:
+        """What `valkey-cli` prints for a command."""
+        command = [str(word) for word in (program("valkey-cli"), "-p", self.port, *words)]
+        return subprocess.check_output(command, encoding="latin-1").strip()

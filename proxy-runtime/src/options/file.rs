@@ -7,8 +7,9 @@ use std::path::Path;
 use clap::{Args, Command, FromArgMatches};
 use toml::{Table, Value};
 
-use super::{Options, values};
+use super::Options;
 use crate::StartError;
+use crate::sessions::StateLocation;
 
 pub(super) fn read(path: &Path) -> Result<Options, StartError> {
     let blame = |cause: String| StartError::new(format!("{}: {cause}", path.display()));
@@ -16,9 +17,15 @@ pub(super) fn read(path: &Path) -> Result<Options, StartError> {
     let mut options = parse(&text).map_err(blame)?;
 
     let folder = path.parent().unwrap_or(Path::new(""));
-    let state = (options.state.as_mut()).filter(|state| state.as_os_str() != values::MEMORY);
+    let state = match &mut options.state {
+        Some(StateLocation::Directory(path)) => Some(path),
+        _ => None,
+    };
     let paths = [
         state,
+        options.state_ca.as_mut(),
+        options.state_cert.as_mut(),
+        options.state_cert_key.as_mut(),
         options.key_file.as_mut(),
         options.record.as_mut(),
         options.upstream_ca.as_mut(),

@@ -68,11 +68,31 @@ pub struct Options {
     )]
     mode: Vec<ModeChoice>,
 
-    /// Where sessions are kept: a folder, or `memory` [default: .sessc/<protocol>-<role>]
-    #[arg(long, env = "SESSC_STATE", value_name = "DIR|memory", value_parser = values::state)]
-    state: Option<PathBuf>,
+    /// Where sessions are kept: a folder, `memory`, or for replicas Valkey or Redis, as
+    /// redis[s]://[USER:PASSWORD@]HOST[:PORT] [default: .sessc/<protocol>-<role>]
+    #[arg(
+        long,
+        env = "SESSC_STATE",
+        hide_env_values = true,
+        value_name = "DIR|memory|URL",
+        value_parser = values::proxy_state
+    )]
+    state: Option<StateLocation>,
 
-    /// Keep the key that protects stored secrets here, instead of in the store's folder
+    /// Verify a rediss:// store against these PEM certificates instead of the system's roots
+    #[arg(long, env = "SESSC_STATE_CA", value_name = "FILE")]
+    state_ca: Option<PathBuf>,
+
+    /// Show this PEM certificate to a rediss:// store
+    #[arg(long, env = "SESSC_STATE_CERT", value_name = "FILE")]
+    state_cert: Option<PathBuf>,
+
+    /// The PEM key of --state-cert
+    #[arg(long, env = "SESSC_STATE_CERT_KEY", value_name = "FILE")]
+    state_cert_key: Option<PathBuf>,
+
+    /// Keep the key that protects stored secrets here, instead of in the store's folder; replicas
+    /// need the same one
     #[arg(long, env = "SESSC_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
 
@@ -176,7 +196,7 @@ impl Options {
         if let Some(path) = self.config.take() {
             self = self.over(file::read(&path)?);
         }
-        let (limits, sessions) = (self.limits()?, self.sessions(ir));
+        let (limits, sessions) = (self.limits()?, self.sessions(ir)?);
         let (short, has_broker) = ((self.listen, self.upstream), self.broker.is_some());
         if self.advertise.is_some() && !has_broker {
             return Err(StartError::new("--advertise needs --broker"));
@@ -213,6 +233,9 @@ impl Options {
             advertise: self.advertise.or(lower.advertise),
             upstream_ca: self.upstream_ca.or(lower.upstream_ca),
             state: self.state.or(lower.state),
+            state_ca: self.state_ca.or(lower.state_ca),
+            state_cert: self.state_cert.or(lower.state_cert),
+            state_cert_key: self.state_cert_key.or(lower.state_cert_key),
             key_file: self.key_file.or(lower.key_file),
             record: self.record.or(lower.record),
             record_values: self.record_values.or(lower.record_values),
@@ -249,9 +272,23 @@ impl Options {
         })
     }
 
-    fn sessions(&self, ir: &Ir) -> Settings {
-        let monitor = &ir.monitor;
-        let role = monitor.role_name(monitor.role);
+    fn state(&self, ir: &Ir) -> Result<StateLocation, StartError> {
+        if self.state_cert.is_some() != self.state_cert_key.is_some() {
+            return Err(StartError::new(
+                "--state-cert and --state-cert-key go together",
+            ));
+        }
+        let role = ir.monitor.role_name(ir.monitor.role);
+        let folder = PathBuf::from(".sessc").join(format!("{}-{role}", ir.protocol));
+        let mut state = (self.state.clone()).unwrap_or(StateLocation::Directory(folder));
+        if let StateLocation::Shared(location) = &mut state {
+            location.ca.clone_from(&self.state_ca);
+            location.identity = self.state_cert.clone().zip(self.state_cert_key.clone());
+        }
+        Ok(state)
+    }
+
+    fn sessions(&self, ir: &Ir) -> Result<Settings, StartError> {
         let mut mode = Mode::Enforce;
         let mut label_modes: Vec<(String, Mode)> = Vec::new();
         for choice in &self.mode {
@@ -260,18 +297,11 @@ impl Options {
                 None => mode = choice.mode,
             }
         }
-        let state = match &self.state {
-            Some(path) if path.as_os_str() == values::MEMORY => StateLocation::Memory,
-            Some(path) => StateLocation::Directory(path.clone()),
-            None => StateLocation::Directory(
-                PathBuf::from(".sessc").join(format!("{}-{role}", ir.protocol)),
-            ),
-        };
         let defaults = Settings::default();
-        Settings {
+        Ok(Settings {
             mode,
             label_modes,
-            state,
+            state: self.state(ir)?,
             idle: self.idle.unwrap_or(defaults.idle),
             remember: self.remember.unwrap_or(defaults.remember),
             adopt: self.adopt.unwrap_or_default(),
@@ -281,7 +311,7 @@ impl Options {
             key_file: self.key_file.clone(),
             record: self.record.clone(),
             record_values: self.record_values.unwrap_or(false),
-            session_wire: Speech::of(ir).has_session_wire(monitor.role),
-        }
+            session_wire: Speech::of(ir).has_session_wire(ir.monitor.role),
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use http::uri::Authority;
 
-use crate::sessions::Mode;
+use crate::sessions::{Mode, SharedLocation, StateLocation};
 
 /// The `--state` that keeps nothing on disk.
 pub(crate) const MEMORY: &str = "memory";
@@ -146,6 +146,19 @@ pub(crate) fn state(text: &str) -> Result<PathBuf, &'static str> {
         return Err("expected a folder or `memory`");
     }
     Ok(text.into())
+}
+
+/// A URL is checked later, since an error here would be shown with its password.
+pub(super) fn proxy_state(text: &str) -> Result<StateLocation, &'static str> {
+    Ok(match text {
+        "" => return Err("expected a folder, `memory` or a redis:// URL"),
+        MEMORY => StateLocation::Memory,
+        url if url.contains("://") => StateLocation::Shared(SharedLocation {
+            url: url.into(),
+            ..SharedLocation::default()
+        }),
+        folder => StateLocation::Directory(folder.into()),
+    })
 }
 
 pub(super) fn size(text: &str) -> Result<usize, &'static str> {

@@ -30,7 +30,7 @@ impl Reloader {
         Ok(())
     }
 
-    /// Loads on another thread, so that connections are accepted meanwhile.
+    /// Works on another thread, so that connections are accepted meanwhile.
     pub(super) async fn on_each(
         self,
         mut hangups: Hangups,
@@ -38,11 +38,11 @@ impl Reloader {
     ) {
         loop {
             hangups.next().await;
-            let load = Arc::clone(&load);
-            let loaded = tokio::task::spawn_blocking(move || load()).await;
-            match loaded.unwrap_or_else(|panic| Err(panic.to_string())) {
-                Ok(ir) => _ = self.reload(ir),
-                Err(cause) => self.fail(&StartError::new(cause)),
+            let (load, this) = (Arc::clone(&load), self.clone());
+            let reload = move || load().map(|ir| _ = this.reload(ir));
+            let loaded = tokio::task::spawn_blocking(reload).await;
+            if let Err(cause) = loaded.unwrap_or_else(|panic| Err(panic.to_string())) {
+                self.fail(&StartError::new(cause));
             }
         }
     }

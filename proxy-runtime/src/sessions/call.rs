@@ -33,8 +33,14 @@ pub enum Refusal {
 
 pub(super) enum Decision {
     Made(Result<(), Refusal>),
-    Held(oneshot::Receiver<Verdict>),
+    Held(oneshot::Receiver<Result<(), Refusal>>),
 }
+
+/// Ends the wait of a held message.
+pub(super) type Release = oneshot::Sender<Result<(), Refusal>>;
+
+/// A request that has been judged, or is held. Dropping it discards the message.
+pub struct Judged(pub(super) Call, pub(super) Decision);
 
 /// A request that has gone on. Dropping it is an indefinite failure.
 pub struct Call {
@@ -48,6 +54,10 @@ pub struct Call {
 }
 
 impl Refusal {
+    pub(super) fn stopping() -> Refusal {
+        Refusal::Unavailable("the proxy is stopping".into())
+    }
+
     /// Whether the sender is to be told that all went well.
     pub fn is_silent(&self) -> bool {
         matches!(self, Refusal::Violation(violation) if violation.consequence == OnViolation::Drop)
@@ -76,20 +86,38 @@ impl Decision {
     pub(super) async fn wait(self) -> Result<(), Refusal> {
         match self {
             Decision::Made(result) => result,
-            Decision::Held(turn) => match turn.await {
-                Ok(verdict) => Decision::of(verdict),
-                Err(_) => Err(Refusal::Unavailable("the proxy is stopping".into())),
-            },
+            Decision::Held(turn) => turn.await.unwrap_or_else(|_| Err(Refusal::stopping())),
         }
+    }
+}
+
+impl Judged {
+    /// This is pending while the message is held.
+    pub async fn turn(self) -> Result<Call, Refusal> {
+        let Judged(mut call, decision) = self;
+        if let Err(refusal) = decision.wait().await {
+            call.key = None;
+            call.engine.unwatch(call.id);
+            return Err(refusal);
+        }
+        call.when_dropped = Failure::Indefinite;
+        Ok(call)
     }
 }
 
 impl Call {
     /// Judges the reply. This is pending while the reply is held.
     pub async fn reply(mut self, sighting: Sighting) -> Result<(), Refusal> {
-        let decision = self
-            .engine
-            .judge_reply(self.id, &mut self.key, &self.echoes, sighting);
+        let (engine, echoes) = (&self.engine, &self.echoes);
+        let decision;
+        if let Some(replica) = engine.replica()
+            && let Some(key) = self.key.take()
+        {
+            let judged = Box::pin(engine.share_reply(replica, self.id, key, echoes, sighting));
+            (self.key, decision) = judged.await;
+        } else {
+            decision = engine.judge_reply(self.id, &mut self.key, echoes, sighting);
+        }
         let result = decision.wait().await;
         self.key = None;
         result
@@ -130,6 +158,17 @@ impl Call {
 
     pub fn fail(mut self, failure: Failure) {
         self.end(Ending::Failed(failure));
+    }
+
+    /// Ends the call, and gives other replicas the time to hear of it before the caller does.
+    pub async fn finish(mut self, ending: Ending) {
+        if let Some(replica) = self.engine.replica()
+            && let Some(key) = self.key.take()
+        {
+            self.engine.unwatch(self.id);
+            Box::pin(replica.finish_call(key, self.id, ending)).await;
+        }
+        self.end(ending);
     }
 
     fn end(&mut self, ending: Ending) {

@@ -5,7 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use super::digest::shorten;
 
 /// The oldest keys are forgotten beyond this many.
-const CAPACITY: usize = 1_000_000;
+pub const CAPACITY: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Evicted {

@@ -10,17 +10,19 @@ mod engine;
 mod evicted;
 mod intake;
 mod settings;
+mod shared;
 mod store;
 mod table;
 
-pub use call::{Call, Refusal, Sighting};
+pub use call::{Call, Judged, Refusal, Sighting};
 pub use counters::Counters;
 pub(crate) use digest::Digester;
 pub use edition::{Edition, EditionId};
 pub use engine::{Abort, Engine};
 pub(crate) use intake::Intake;
-pub use sessc_ir::session::{Failure, Fault, Mode};
+pub use sessc_ir::session::{Ending, Failure, Fault, Mode};
 pub use settings::{Retention, Settings, StateLocation};
+pub use shared::SharedLocation;
 pub use store::OpenError;
 pub(crate) use store::random_bytes;
 #[cfg(feature = "session-wire")]

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use sessc_ir::session::Mode;
 
+use super::SharedLocation;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum StateLocation {
     #[default]
     Memory,
     Directory(PathBuf),
+    Shared(SharedLocation),
 }
 
 #[derive(Clone, Debug)]

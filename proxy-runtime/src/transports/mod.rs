@@ -26,7 +26,7 @@ use tokio::sync::watch;
 use crate::StartError;
 use crate::codecs::{Codecs, Origin, Outcome};
 use crate::options::Limits;
-use crate::sessions::{Call, Engine, Refusal};
+use crate::sessions::{Call, Ending, Engine, Refusal};
 pub(crate) use budget::{Budget, Share};
 pub(crate) use counters::{Counters, Event};
 pub use dial::Dialer;
@@ -196,8 +196,8 @@ pub(crate) fn check_support(callee: &str, codecs: &Codecs) -> Result<(), StartEr
 async fn settle(call: Call, outcome: Outcome) -> Result<(), Refusal> {
     match outcome {
         Outcome::Reply(reply) => return call.reply(reply).await,
-        Outcome::Acknowledged => call.acknowledge(),
-        Outcome::Failed(failure) => call.fail(failure),
+        Outcome::Acknowledged => call.finish(Ending::Acknowledged).await,
+        Outcome::Failed(failure) => call.finish(Ending::Failed(failure)).await,
     }
     Ok(())
 }

@@ -59,6 +59,11 @@ impl Subject {
             "/readyz" if *self.draining.borrow() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n".into())
             }
+            // A proxy that only observes still serves, and must not be taken out of the path.
+            "/readyz" if self.engine.store_is_down() => match self.engine.edition().enforces() {
+                true => (StatusCode::SERVICE_UNAVAILABLE, "store down\n".into()),
+                false => (StatusCode::OK, "store down: unchecked\n".into()),
+            },
             "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
             "/metrics" => (StatusCode::OK, metrics::text(self)),
             _ => (

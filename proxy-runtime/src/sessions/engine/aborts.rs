@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Engine;
 use crate::sessions::table::Aborted;
-use crate::sessions::{EditionId, Key, Refusal};
+use crate::sessions::{EditionId, Key, Refusal, Table};
 use crate::trace::Line;
 
 /// A reason from a peer is cut to this many characters.
@@ -93,15 +93,33 @@ impl Aborts {
 impl Engine {
     /// Ends a session that a peer has aborted. A proxy that only observes ends none.
     pub fn abort(&self, session: Arc<str>, abort: &Abort) {
-        let key = Key::Named(session.clone());
+        let (key, reader) = (Key::Named(session.clone()), self.edition().clone());
+        let told = abort.clone();
+        let cause_in = move |table: &Table, key: &Key| {
+            let edition = table.edition_of(key).unwrap_or(&reader);
+            (told.violation(&edition.ir.monitor)).filter(|_| edition.enforces())
+        };
+        if let Some(replica) = self.replica() {
+            let change = Box::new(move |table: &mut Table| {
+                if let Some(cause) = cause_in(table, &key) {
+                    table.abort_for_peer(&key, cause);
+                }
+            });
+            return replica.change(Key::Named(session), change);
+        }
         self.0.transact(|state| {
-            let edition = state.table.edition_of(&key).unwrap_or(self.edition());
-            let cause = abort.violation(&edition.ir.monitor);
-            if let Some(cause) = cause.filter(|_| edition.enforces()) {
+            if let Some(cause) = cause_in(&state.table, &key) {
                 state.trace(|at| Line::aborted(session, at, abort));
                 state.table.abort_for_peer(&key, cause);
             }
         });
+    }
+
+    /// The call no longer waits to hear of an abort.
+    pub(in crate::sessions) fn unwatch(&self, call: CallId) {
+        if self.edition().aborts {
+            self.0.lock().aborts.unwatch(call);
+        }
     }
 
     /// Tells the listeners of every aborted session that has a ledger, since a crash may have come

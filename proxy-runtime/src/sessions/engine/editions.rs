@@ -8,7 +8,7 @@ use sessc_ir::Ir;
 use sessc_ir::monitor::MessageId;
 
 use super::{Engine, Shared};
-use crate::sessions::{Edition, Key, OpenError, Settings};
+use crate::sessions::{Edition, Key, Mode, OpenError, Settings, StateLocation, Table, shared};
 
 /// What all editions share, as one of them sees it.
 pub(super) struct View {
@@ -27,10 +27,14 @@ impl Deref for View {
 /// An edition that can be the current one.
 pub(super) fn checked(ir: Arc<Ir>, settings: &Settings) -> Result<Arc<Edition>, OpenError> {
     let is_label = |name: &String| ir.monitor.messages.iter().any(|it| it.label == *name);
-    match (settings.label_modes.iter()).find(|(name, _)| !is_label(name)) {
-        Some((label, _)) => Err(OpenError::UnknownLabel(label.clone())),
-        None => Ok(Edition::new(ir, settings)),
+    if let Some((label, _)) = (settings.label_modes.iter()).find(|(name, _)| !is_label(name)) {
+        return Err(OpenError::UnknownLabel(label.clone()));
     }
+    let edition = Edition::new(ir, settings);
+    if matches!(settings.state, StateLocation::Shared(_)) {
+        shared::check_edition(&edition, settings)?;
+    }
+    Ok(edition)
 }
 
 impl Engine {
@@ -45,10 +49,12 @@ impl Engine {
 
     /// A handle for the current edition, and then one for each other that has sessions.
     pub fn editions(&self) -> Vec<Engine> {
-        let state = self.0.lock();
-        let all = state.table.editions.all();
-        all.map(|edition| Engine::of(self.0.shared.clone(), edition.clone()))
-            .collect()
+        let all = match self.replica() {
+            Some(replica) => replica.editions(),
+            None => self.0.lock().table.editions.all().cloned().collect(),
+        };
+        let handle = |edition| Engine::of(self.0.shared.clone(), edition);
+        all.into_iter().map(handle).collect()
     }
 
     /// A handle for the session's edition, which for a new session is the current one.
@@ -75,7 +81,13 @@ impl Engine {
     /// Whether the message would be judged in a session that this edition has already.
     pub async fn owns(&self, session: &Arc<str>, message: MessageId) -> bool {
         let key = Key::Named(session.clone());
-        (self.0).transact(|state| state.table.owns(self.edition(), &key, message))
+        let Some(replica) = self.replica() else {
+            return (self.0).transact(|state| state.table.owns(self.edition(), &key, message));
+        };
+        let (edition, asked) = (self.edition().clone(), key.clone());
+        let question = Box::new(move |table: &mut Table| table.owns(&edition, &asked, message));
+        let answer = replica.ask(key, self.mode(message) == Mode::Enforce, question);
+        Box::pin(answer).await.unwrap_or(false)
     }
 
     /// The IR's edition, if this proxy can change to it while it runs.
@@ -92,7 +104,9 @@ impl Engine {
     }
 
     /// Makes the edition the current one, and gives its handle. On an error, nothing has changed.
+    /// A replica blocks for a moment, while the others learn the edition.
     pub fn upgrade(&self, edition: Arc<Edition>) -> Result<Engine, OpenError> {
+        self.replica().inspect(|it| it.upgrade(edition.clone()));
         self.0.transact(|state| {
             let table = &mut state.table;
             let is_new = table.editions.current().id != edition.id;

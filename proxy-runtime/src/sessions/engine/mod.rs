@@ -5,20 +5,22 @@ mod clock;
 mod echoes;
 mod editions;
 mod preparing;
+mod sharing;
 mod translating;
 mod upkeep;
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use sessc_ir::monitor::MessageId;
 use sessc_ir::session::{Arrival, CallId, Ending, Failure, Mode, Verdict};
 use sessc_ir::{Ir, Time};
 use tokio::sync::oneshot;
 
-use super::call::Decision;
+use super::call::{Decision, Judged, Release};
+use super::shared::{self, Replica};
 use super::store::{MIN_KEY_BYTES, Store, private_file, random_bytes};
 use super::{
     Call, Counters, Digester, Key, OpenError, Refusal, Settings, Sighting, StateLocation, Table,
@@ -45,6 +47,8 @@ struct Shared {
     records: Records,
     clock: Clock,
     state: Mutex<State>,
+    /// Set if the sessions are in a shared store.
+    replica: OnceLock<Replica>,
     /// Wakes the timer thread when a timer is armed before the moment that it sleeps until.
     alarm: Condvar,
 }
@@ -53,7 +57,7 @@ struct State {
     table: Table,
     recorder: Option<Recorder>,
     /// Calls whose request or reply is held.
-    waiting: HashMap<CallId, oneshot::Sender<Verdict>>,
+    waiting: HashMap<CallId, Release>,
     aborts: Aborts,
     counters: Counters,
     last_call: u64,
@@ -67,19 +71,18 @@ impl Engine {
         let edition = editions::checked(ir, &settings)?;
         let mut table = Table::new(edition.clone(), settings.retention());
         let mut clock = Clock::new();
-        let (digester, down_since) = match &settings.state {
+        let (secret, down_since) = match &settings.state {
             StateLocation::Memory => {
                 let secret = random_bytes::<MIN_KEY_BYTES>().map_err(OpenError::System)?;
-                (Digester::new(&secret), None)
+                (secret.into(), None)
             }
+            StateLocation::Shared(_) => (shared::read_secret(&settings)?, None),
             StateLocation::Directory(path) => {
                 let key_file = settings.key_file.as_deref();
                 let store = Store::open(path, key_file)?;
-                let digester = Digester::new(store.secret());
-                (
-                    digester,
-                    Some(table.recover(store, &settings, || clock.now())?),
-                )
+                let secret = store.secret().to_vec();
+                let down_since = table.recover(store, &settings, || clock.now())?;
+                (secret, Some(down_since))
             }
         };
         clock.skip_to(table.now());
@@ -107,16 +110,22 @@ impl Engine {
         };
         let shared = Arc::new(Shared {
             revision,
-            digester,
+            digester: Digester::new(&secret),
             traces: settings.record.is_some(),
             record_values: settings.record_values,
             records,
             clock,
             state: Mutex::new(state),
+            replica: OnceLock::new(),
             alarm: Condvar::new(),
             settings,
         });
-        upkeep::start(&shared).map_err(OpenError::System)?;
+        match &shared.settings.state {
+            StateLocation::Shared(location) => {
+                sharing::start(&shared, location, &secret, &edition)?
+            }
+            _ => upkeep::start(&shared).map_err(OpenError::System)?,
+        }
         Ok(Engine::of(shared, edition))
     }
 
@@ -126,8 +135,9 @@ impl Engine {
 
     pub fn counters(&self) -> Counters {
         let state = self.0.lock();
+        let shared = self.replica().map_or(0, Replica::session_count);
         Counters {
-            sessions: state.table.session_count() as u64,
+            sessions: (state.table.session_count() + shared) as u64,
             older_sessions: state.table.editions.sessions_of_others() as u64,
             lost_records: self.0.records.lost(),
             ..state.counters.clone()
@@ -137,48 +147,84 @@ impl Engine {
     /// Judges a message that answers no call. This is pending while the message is held, and
     /// dropping it then discards the message.
     pub async fn request(&self, sighting: Sighting) -> Result<Call, Refusal> {
-        let (mut call, decision) = self.judge_request(sighting);
-        if let Err(refusal) = decision.wait().await {
-            call.key = None;
-            self.0.lock().aborts.unwatch(call.id);
-            return Err(refusal);
+        self.submit(sighting).await.turn().await
+    }
+
+    /// The first half of [`Engine::request`], which waits for nothing but the store.
+    pub async fn submit(&self, sighting: Sighting) -> Judged {
+        match self.replica() {
+            None => self.judge_request(sighting),
+            Some(replica) => Box::pin(self.share_request(replica, sighting)).await,
         }
-        call.when_dropped = Failure::Indefinite;
-        Ok(call)
     }
 
     /// Whether [`Engine::request`] would find no fault in the message now, in a known session.
-    pub fn would_pass(&self, mut sighting: Sighting) -> bool {
-        let Some(name) = sighting.session.take() else {
+    pub async fn would_accept(&self, sighting: Sighting) -> bool {
+        let (Some(replica), Some(name)) = (self.replica(), sighting.session.clone()) else {
+            return self.would_pass(sighting);
+        };
+        let is_enforced = self.mode(sighting.message) == Mode::Enforce;
+        let (edition, arrival) = (self.edition().clone(), self.trial(sighting));
+        let key = Key::Named(name.clone());
+        let question = move |table: &mut Table| table.would_pass(&edition, &key, arrival.clone());
+        let answer = replica.ask(Key::Named(name.clone()), is_enforced, Box::new(question));
+        Box::pin(answer).await.unwrap_or_else(|| {
+            self.give_up(name, "the session store did not answer in time");
+            true
+        })
+    }
+
+    /// The same, where the store is not shared.
+    pub(crate) fn would_pass(&self, mut sighting: Sighting) -> bool {
+        let Some(key) = sighting.session.take().map(Key::Named) else {
             return false;
         };
-        let mut arrival = self.prepare(sighting, &Echoes::default()).arrival;
-        arrival.mode = Mode::Enforce;
-        (self.0).transact(|state| {
-            state
-                .table
-                .would_pass(self.edition(), &Key::Named(name), arrival)
-        })
+        let arrival = self.trial(sighting);
+        (self.0).transact(|state| state.table.would_pass(self.edition(), &key, arrival))
+    }
+
+    fn trial(&self, sighting: Sighting) -> Arrival {
+        Arrival {
+            mode: Mode::Enforce,
+            ..self.prepare(sighting, &Echoes::default()).arrival
+        }
     }
 
     /// Ends a session whose key cannot come again, such as that of a closed connection.
     pub fn close(&self, session: Arc<str>) {
-        self.0.transact(|state| {
-            state.trace(|at| Line::closed(session.clone(), at));
-            state.table.close(&Key::Named(session));
-        });
+        let line = |at| Line::closed(session.clone(), at);
+        self.change(session.clone(), line, |table, key| table.close(key));
     }
 
     /// Lets the rest of a session pass unchecked, as when it is no longer in clear.
     pub fn give_up(&self, session: Arc<str>, reason: &str) {
-        self.0.transact(|state| {
-            state.trace(|at| Line::given_up(session.clone(), at, reason));
-            state.table.give_up(&Key::Named(session), reason);
+        let line = |at| Line::given_up(session.clone(), at, reason);
+        let reason = reason.to_owned();
+        self.change(session.clone(), line, move |table, key| {
+            table.give_up(key, &reason)
         });
+    }
+
+    /// Changes a session, wherever it is kept.
+    fn change(
+        &self,
+        session: Arc<str>,
+        line: impl FnOnce(Time) -> Line<'static>,
+        change: impl Fn(&mut Table, &Key) + Send + 'static,
+    ) {
+        let key = Key::Named(session);
+        match self.replica() {
+            Some(replica) => replica.change(key.clone(), Box::new(move |it| change(it, &key))),
+            None => self.0.transact(|state| {
+                state.trace(line);
+                change(&mut state.table, &key);
+            }),
+        }
     }
 
     /// Stops the timers, and writes out the store and the records.
     pub fn shut_down(&self) {
+        self.replica().inspect(|replica| replica.stop());
         let flush = self.0.transact(|state| {
             state.trace(Line::time);
             state.stopped = true;
@@ -193,7 +239,7 @@ impl Engine {
         self.0.records.flush();
     }
 
-    fn judge_request(&self, mut sighting: Sighting) -> (Call, Decision) {
+    fn judge_request(&self, mut sighting: Sighting) -> Judged {
         let name = sighting.session.take();
         let echoes = self.echoes_of(&sighting);
         let prepared = self.prepare(sighting, &Echoes::default());
@@ -201,7 +247,8 @@ impl Engine {
             state.last_call += 1;
             let id = CallId(state.last_call);
             let mut key = None;
-            let decision = self.judge(state, id, name.clone(), prepared, |table, arrival| {
+            let traced = name.as_ref().filter(|_| self.0.traces).cloned();
+            let decision = self.judge(state, id, traced, prepared, |table, arrival| {
                 let (found, verdict) = table.request(self.edition(), name, arrival)?;
                 key = found;
                 Ok(verdict)
@@ -216,7 +263,7 @@ impl Engine {
                 echoes,
                 when_dropped: Failure::Definite,
             };
-            (call, decision)
+            Judged(call, decision)
         })
     }
 
@@ -235,8 +282,8 @@ impl Engine {
                 state.counters.count_verdict(&Verdict::Unchecked);
                 return Decision::Made(Ok(()));
             };
-            let name = born.clone().or_else(|| old.name().cloned());
-            self.judge(state, id, name, prepared, |table, arrival| {
+            let traced = born.as_ref().or(old.name()).filter(|_| self.0.traces);
+            self.judge(state, id, traced.cloned(), prepared, |table, arrival| {
                 let (found, verdict) = table.reply(old, born, arrival)?;
                 *key = Some(found);
                 Ok(verdict)
@@ -271,12 +318,7 @@ impl Engine {
             Err(error) => return Decision::Made(Err(state.store_refusal(&error))),
         };
         if self.0.record_values {
-            for record in state.table.effects.records.iter_mut().skip(earlier_records) {
-                if record.event == RecordEvent::Violation && record.label.as_deref() == Some(label)
-                {
-                    record.payload.clone_from(&shown);
-                }
-            }
+            show_payload(&mut state.table, earlier_records, label, &shown);
         }
         if let (Some(recorder), Some(line)) = (&mut state.recorder, line) {
             recorder.write(&line.with(shown, &verdict));
@@ -291,12 +333,25 @@ impl Engine {
     }
 
     pub(super) fn end_call(&self, key: &Key, id: CallId, ending: Ending) {
+        if let Some(replica) = self.replica() {
+            self.unwatch(id);
+            return replica.end_call(key.clone(), id, ending);
+        }
         self.0.transact(|state| {
             state.waiting.remove(&id);
             state.aborts.unwatch(id);
             state.trace(|at| Line::ended(key.name().cloned(), at, id, ending));
             state.table.end_call(key, id, ending);
         });
+    }
+}
+
+/// Adds a message's payload to its violations, which follow the `earlier` records.
+fn show_payload(table: &mut Table, earlier: usize, label: &str, shown: &Option<serde_json::Value>) {
+    for record in table.effects.records.iter_mut().skip(earlier) {
+        if record.event == RecordEvent::Violation && record.label.as_deref() == Some(label) {
+            record.payload.clone_from(shown);
+        }
     }
 }
 
@@ -335,7 +390,7 @@ impl Shared {
         for (call, verdict) in effects.released.drain(..) {
             if let Some(release) = state.waiting.remove(&call) {
                 state.counters.count_verdict(&verdict);
-                let _ = release.send(verdict);
+                let _ = release.send(Decision::of(verdict));
             }
         }
     }

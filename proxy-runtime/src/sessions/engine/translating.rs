@@ -45,7 +45,7 @@ impl Engine {
     fn keep(&self, store: impl FnOnce(&mut Table) -> io::Result<Verdict>) -> Result<(), Refusal> {
         self.0.transact(|state| {
             if state.stopped {
-                return Err(Refusal::Unavailable("the proxy is stopping".into()));
+                return Err(Refusal::stopping());
             }
             match store(&mut state.table) {
                 Ok(Verdict::Unchecked) => Err(Refusal::Unavailable(

@@ -18,6 +18,8 @@ pub enum OpenError {
     /// An upgrade asks for other listeners or upstreams. The text says what the IR does.
     NeedsRestart(String),
     Store(io::Error),
+    /// Why a shared store cannot be used, as a sentence.
+    Shared(String),
     System(io::Error),
 }
 
@@ -42,6 +44,11 @@ pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
     Ok(bytes)
+}
+
+/// A digest of the key, to tell when it is the wrong one.
+pub fn key_check(secret: &[u8]) -> String {
+    blake3::hash(&blake3::derive_key("sessc key check", secret)).to_string()
 }
 
 /// Makes the names in a folder outlast a power cut.
@@ -79,6 +86,10 @@ fn read_or_make_key(path: &Path, may_make: bool) -> io::Result<Vec<u8>> {
             .parent()
             .map_or(Ok(()), sync_folder)?;
     }
+    read_key(path)
+}
+
+pub fn read_key(path: &Path) -> io::Result<Vec<u8>> {
     let secret = fs::read(path)?;
     if secret.len() < MIN_KEY_BYTES {
         let fault = format!("a key needs at least {MIN_KEY_BYTES} bytes");
@@ -171,6 +182,7 @@ impl fmt::Display for OpenError {
                 write!(f, "the protocol {change}, which takes a restart")
             }
             OpenError::Store(error) => write!(f, "the session store cannot be written: {error}"),
+            OpenError::Shared(fault) => f.write_str(fault),
             OpenError::System(error) => write!(f, "cannot start: {error}"),
         }
     }

@@ -18,9 +18,10 @@ use sessc_ir::Time;
 use super::{Edition, EditionId};
 pub use changes::{Change, Whole};
 use folder::sync_folder;
-pub use folder::{Folder, MIN_KEY_BYTES, OpenError, private_file, random_bytes};
-use frames::Seal;
-pub use frames::{read_frame, write_frame};
+pub use folder::{
+    Folder, MIN_KEY_BYTES, OpenError, key_check, private_file, random_bytes, read_key,
+};
+pub use frames::{Seal, read_frame, write_frame};
 
 const FORMAT_VERSION: u32 = 2;
 /// A segment is compacted once it is this much larger than twice what it has to hold.
@@ -82,7 +83,7 @@ impl Store {
         let failed = OpenError::at(path);
         let header = Header {
             format: FORMAT_VERSION,
-            key: blake3::hash(&blake3::derive_key("sessc key check", &folder.secret)).to_string(),
+            key: key_check(&folder.secret),
             sealed: false,
             ir: None,
         };

@@ -4,6 +4,7 @@ mod attachments;
 mod editions;
 mod finding;
 mod ledgers;
+mod lending;
 mod persistence;
 mod retention;
 
@@ -89,6 +90,8 @@ pub struct Table {
     pub adopt_until: Time,
     /// A trace need not say when a call succeeded, so there an open call keeps no session alive.
     pub calls_are_live: bool,
+    /// Sessions that count against the limit, and are in no table.
+    pub sessions_elsewhere: usize,
     pub effects: Effects,
     sessions: Slab<Tracked>,
     by_key: HashMap<Key, usize>,
@@ -109,6 +112,7 @@ impl Table {
             retention,
             adopt_until: Time(i64::MIN),
             calls_are_live: true,
+            sessions_elsewhere: 0,
             effects: Effects::default(),
             sessions: Slab::new(),
             by_key: HashMap::new(),

@@ -139,7 +139,7 @@ impl Table {
 
     /// Whether there is room for one more session, once the dispensable ones have gone.
     pub(super) fn make_room(&mut self) -> bool {
-        while self.sessions.len() >= self.retention.max_sessions {
+        while self.sessions.len() + self.sessions_elsewhere >= self.retention.max_sessions {
             let Some((_, slot)) = self.dispensable.pop_first() else {
                 return false;
             };
@@ -169,7 +169,7 @@ impl Table {
         Some(key)
     }
 
-    pub(super) fn mark_evicted(&mut self, key: &Key) {
+    pub fn mark_evicted(&mut self, key: &Key) {
         if let Some(name) = key.name() {
             self.evicted.insert(fingerprint(name));
             self.log(&Change::Evicted(vec![fingerprint(name)]));

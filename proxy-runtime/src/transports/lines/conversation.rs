@@ -340,11 +340,13 @@ where
         if sighting.session.is_some() {
             self.session.clone_from(&sighting.session);
         }
-        self.unheard.make_way(&self.edition.route.engine, &sighting);
+        let engine = &self.edition.route.engine;
+        self.unheard.make_way(engine, &sighting).await;
         self.client.writer.flush().await?;
+        let judged = engine.submit(sighting).await;
         tokio::select! {
             biased;
-            verdict = self.edition.route.engine.request(sighting) => Ok(verdict),
+            verdict = judged.turn() => Ok(verdict),
             _ = self.client.lines.exhausted() => Err(CLOSED),
         }
     }

@@ -24,8 +24,11 @@ impl Unheard {
     }
 
     /// Undoes calls, latest first, for as long as the session would not take this command.
-    pub fn make_way(&mut self, engine: &Engine, command: &Sighting) {
-        while let Some((call, _)) = self.0.pop_back_if(|_| !engine.would_pass(command.clone())) {
+    pub async fn make_way(&mut self, engine: &Engine, command: &Sighting) {
+        while !self.0.is_empty()
+            && !engine.would_accept(command.clone()).await
+            && let Some((call, _)) = self.0.pop_back()
+        {
             call.fail(Failure::Definite);
         }
     }

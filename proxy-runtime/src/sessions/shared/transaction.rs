@@ -1,0 +1,400 @@
+//! Lends a stored session to a table of its own, lets jobs work on it, and takes it back.
+//! Nothing here touches the network.
+
+use std::time::Duration;
+
+use sessc_ir::Time;
+use sessc_ir::session::{CallId, Ending, Failure, Session, Verdict};
+
+use super::clock::StoreClock;
+use super::findings::Finding;
+use super::job::{Job, Kind, Message, Task};
+use super::node::Node;
+use super::roster::{ReplicaId, Roster};
+use super::stored::{Found, Kept, Stored};
+use crate::records::{Record, RecordEvent};
+use crate::sessions::table::Effects;
+use crate::sessions::{Key, Table};
+
+/// How often a session with open calls is looked at, in case their replica has died.
+const REVISIT: Duration = Duration::from_secs(5);
+/// The length of each of a stored session's lists of recent things.
+const RECENT: usize = 8;
+const FORGOTTEN: &str = "the session store may have lost steps of this session";
+const MISSED: &str = "a message of this session could not be judged in its turn";
+
+/// What became of a job.
+#[derive(Clone)]
+pub enum Fate {
+    Done,
+    Judged(Option<Key>, Verdict),
+    Told(bool),
+    /// It would be refused, but another replica may have news that lets it pass.
+    Appealed,
+    /// It answers a call that other replicas gave up for lost.
+    Lost,
+}
+
+/// What is to be written under one key.
+pub struct Write {
+    pub stored: Option<Stored>,
+    pub wakeup: Time,
+    /// It may go when room is short.
+    pub is_spare: bool,
+    pub is_evicted: bool,
+    /// The replicas that have new letters in it.
+    pub addressees: Vec<ReplicaId>,
+}
+
+/// All of this counts only once the write has succeeded.
+pub struct Outcome {
+    /// None if nothing has changed.
+    pub write: Option<Write>,
+    /// The write is for the key that the reply gave.
+    pub moved: bool,
+    pub fates: Vec<Fate>,
+    pub effects: Effects,
+    pub findings: Vec<Finding>,
+    /// Those for this replica.
+    pub letters: Vec<(CallId, Verdict)>,
+    /// This replica's calls that are still open.
+    pub open_calls: Vec<CallId>,
+}
+
+/// What a transaction goes by.
+pub struct Setting<'a> {
+    pub node: &'a Node,
+    pub roster: &'a Roster,
+    pub clock: StoreClock,
+    pub now: Time,
+    pub key: &'a Key,
+    pub found: &'a Found,
+    /// The key that the only job, a reply, gives, with what is under it.
+    pub born: Option<(&'a Key, &'a Found)>,
+    pub token: u64,
+}
+
+struct Transaction<'a> {
+    at: &'a Setting<'a>,
+    table: Table,
+    /// Without its session, which the table has.
+    stored: Stored,
+    changed: bool,
+    /// Records that need no confirming.
+    records: Vec<Record>,
+    findings: Vec<Finding>,
+}
+
+pub fn run(setting: &Setting, jobs: &[Job]) -> Outcome {
+    let mut fates = vec![Fate::Done; jobs.len()];
+    'anew: loop {
+        let mut transaction = Transaction::begin(setting);
+        for (job, fate) in jobs.iter().zip(&mut fates) {
+            if !matches!(fate, Fate::Appealed) {
+                *fate = transaction.take(job);
+                // The refusal has left its marks, so start again without it.
+                if matches!(fate, Fate::Appealed) {
+                    continue 'anew;
+                }
+            }
+        }
+        return transaction.end(fates);
+    }
+}
+
+fn remember<T>(recent: &mut Vec<T>, item: T) {
+    recent.push(item);
+    recent.drain(..recent.len().saturating_sub(RECENT));
+}
+
+impl<'a> Transaction<'a> {
+    fn begin(at: &'a Setting<'a>) -> Transaction<'a> {
+        let blank = || Stored {
+            key: at.key.clone(),
+            kept: None,
+            begun: at.now,
+            now: Time(0),
+            informed: Time(0),
+            letters: Vec::new(),
+            bereft: Vec::new(),
+            overtaken: Vec::new(),
+            commits: Vec::new(),
+        };
+        let mut it = Transaction {
+            at,
+            table: at.node.table(at.now),
+            stored: blank(),
+            changed: false,
+            records: Vec::new(),
+            findings: Vec::new(),
+        };
+        if let Some(stored) = it.lend(at.key, at.found, true) {
+            it.stored = stored;
+            it.catch_up();
+        }
+        it
+    }
+
+    /// A session that cannot be read, or whose IR is gone, is as good as evicted.
+    fn lend(&mut self, key: &Key, found: &Found, sets_time: bool) -> Option<Stored> {
+        let mut stored = self.at.node.common.vault.open_session(found);
+        let mut is_lost = stored.is_none() && !found.is_nothing();
+        if let Some(stored) = &mut stored
+            && let Some(kept) = stored.kept.take()
+        {
+            if sets_time {
+                self.table.advance(stored.now);
+            }
+            match self.at.node.common.catalog.get(kept.edition) {
+                Some(edition) => (self.table).lend(key, &edition, kept.session, kept.active),
+                None => is_lost = true,
+            }
+        }
+        if is_lost {
+            self.table.mark_evicted(key);
+        }
+        stored
+    }
+
+    /// Tells the session of the outages and the deaths since it was last written.
+    fn catch_up(&mut self) {
+        let Setting { roster, key, .. } = *self.at;
+        let informed = self.stored.informed;
+        let is_suspect = informed.max(self.stored.begun) < roster.forgot.max(roster.made);
+        if is_suspect && !self.table.has_ended(key) {
+            self.unfollow(Some(FORGOTTEN));
+        }
+        for &(from, to) in roster.outages.iter().filter(|(_, to)| *to > informed) {
+            self.table.interrupt(key, from, to, Vec::new());
+            self.changed = true;
+        }
+        for caller in self.other_callers() {
+            if let Some(since) = roster.gone_since(caller, informed.max(self.stored.now)) {
+                let lost = self.open_calls().filter(|it| ReplicaId::of(*it) == caller);
+                (self.table).interrupt(key, since, self.at.now, lost.collect());
+                remember(&mut self.stored.bereft, caller);
+                self.changed = true;
+            }
+        }
+        self.sort_records(&[], false);
+    }
+
+    fn open_calls(&self) -> impl Iterator<Item = CallId> {
+        (self.table.session(self.at.key).into_iter()).flat_map(Session::open_calls)
+    }
+
+    fn other_callers(&self) -> Vec<ReplicaId> {
+        let mut callers = Vec::new();
+        for caller in self.open_calls().map(ReplicaId::of) {
+            if caller != self.at.node.common.me && !callers.contains(&caller) {
+                callers.push(caller);
+            }
+        }
+        callers
+    }
+
+    fn take(&mut self, job: &Job) -> Fate {
+        let (key, at) = (self.at.key, self.at.clock.at(job.at));
+        let callers = self.other_callers();
+        let was_overtaken = at < self.table.now();
+        let mut fate = Fate::Done;
+        match &job.task {
+            Task::Judge(message, answer) => {
+                if message.is_observed() && answer.is_closed() && was_overtaken {
+                    self.note_overtaken(at);
+                    self.unfollow(Some(MISSED));
+                }
+                self.table.advance(at);
+                self.sort_records(&callers, false);
+                fate = self.judge(message, &callers, at);
+            }
+            Task::End(call, ending, _) => {
+                if was_overtaken && *ending != Ending::Acknowledged {
+                    self.note_overtaken(at);
+                }
+                // The session has taken it to be in doubt, and the caller knows better.
+                if *ending == Ending::Failed(Failure::Definite) && self.was_lost(*call) {
+                    self.unfollow(Some(MISSED));
+                }
+                self.table.advance(at);
+                self.table.end_call(key, *call, *ending);
+            }
+            Task::Change(change) => {
+                self.table.advance(at);
+                change(&mut self.table);
+            }
+            Task::Ask(question, _) => {
+                let is_due = self.table.next_wakeup().is_some_and(|wakeup| wakeup < at);
+                self.table.advance(at);
+                fate = Fate::Told(question(&mut self.table));
+                if !is_due {
+                    return fate;
+                }
+            }
+            Task::Undelivered { call, maybe_stored } => {
+                if self.table.is_open(key, *call) {
+                    self.table.interrupt(key, at, self.at.now, vec![*call]);
+                } else if *maybe_stored {
+                    self.unfollow(Some(MISSED));
+                }
+            }
+            Task::Unfollow => {
+                self.note_overtaken(at);
+                self.unfollow(None);
+            }
+            Task::Vacate => drop(self.table.take_back(key)),
+            Task::Sweep(until) => self.table.advance(*until),
+            Task::Shed => self.table.shed(),
+            Task::Await(..) | Task::Look => return fate,
+            Task::Confirm(finding) => {
+                if !finding.is_in_doubt(self.at.roster, &self.stored.overtaken) {
+                    self.records.push(finding.record.clone());
+                    return fate;
+                }
+                self.records.push(finding.clone().withdrawn());
+                self.unfollow(None);
+            }
+        }
+        self.changed = true;
+        self.sort_records(
+            &callers,
+            matches!(fate, Fate::Judged(_, Verdict::Refused(_))),
+        );
+        fate
+    }
+
+    fn judge(&mut self, message: &Message, callers: &[ReplicaId], at: Time) -> Fate {
+        let Setting { roster, node, .. } = *self.at;
+        match message.kind {
+            Kind::Request if self.may_resume_forgotten(message) => self.unfollow(Some(FORGOTTEN)),
+            Kind::Reply { .. } if self.was_lost(message.call) => match message.is_observed() {
+                true => self.unfollow(Some(MISSED)),
+                false => return Fate::Lost,
+            },
+            _ => {}
+        }
+        if let Some((born, found)) = self.at.born {
+            self.lend(born, found, false);
+        }
+        match (message.step)(&mut self.table) {
+            Ok((_, Verdict::Refused(_))) if roster.may_hear_more(node.common.me, callers, at) => {
+                Fate::Appealed
+            }
+            Ok((key, verdict)) => Fate::Judged(key, verdict),
+            Err(_) => Fate::Lost,
+        }
+    }
+
+    /// After the store has lost data, an unknown key is new only if its message can open a session.
+    fn may_resume_forgotten(&self, message: &Message) -> bool {
+        let monitor = &message.edition.ir.monitor;
+        let Setting { roster, key, .. } = *self.at;
+        self.at.now < roster.forgot.after(self.table.retention.idle)
+            && self.table.session(key).is_none()
+            && !(Session::start(monitor, self.at.now).expected(monitor)).contains(&message.id)
+    }
+
+    fn was_lost(&self, call: CallId) -> bool {
+        self.stored.bereft.contains(&ReplicaId::of(call))
+            && self.table.is_followed(self.at.key)
+            && !self.table.is_open(self.at.key, call)
+    }
+
+    fn note_overtaken(&mut self, at: Time) {
+        if self.at.roster.has_observers() {
+            remember(&mut self.stored.overtaken, (at, self.table.now()));
+        }
+    }
+
+    fn unfollow(&mut self, reason: Option<&str>) {
+        if self.table.session(self.at.key).is_none() {
+            self.table.advance(self.at.now);
+        }
+        self.table.unfollow(self.at.key, reason);
+        self.changed = true;
+    }
+
+    fn sort_records(&mut self, callers: &[ReplicaId], was_refused: bool) {
+        let at = self.table.now();
+        for record in self.table.effects.records.drain(..) {
+            let is_violation = record.event == RecordEvent::Violation;
+            if is_violation && !was_refused && self.at.roster.has_observers() {
+                let key = record.session.clone().map(Key::Named);
+                self.findings.push(Finding {
+                    key: key.unwrap_or_else(|| self.at.key.clone()),
+                    record,
+                    at,
+                    callers: callers.to_vec(),
+                });
+            } else {
+                self.records.push(record);
+            }
+        }
+    }
+
+    fn end(mut self, fates: Vec<Fate>) -> Outcome {
+        let Setting { roster, node, .. } = *self.at;
+        let born = self.at.born.map(|(born, _)| born);
+        let moved = matches!(&fates[..], [Fate::Judged(key @ Some(_), _)] if key.as_ref() == born);
+        let key = born.filter(|_| moved).unwrap_or(self.at.key);
+        let loan = self.table.take_back(key);
+        // A sweep knows no key for a session that the server has dropped.
+        let is_evicted = self.table.is_evicted(key) || self.at.found.is_evicted();
+        let mut effects = std::mem::take(&mut self.table.effects);
+        effects.records = self.records;
+
+        let aborted = effects.aborted.drain(..).flat_map(|it| {
+            let refusal = Verdict::Refused(it.refusal.into());
+            it.calls
+                .into_iter()
+                .map(move |call| (call, refusal.clone()))
+        });
+        let fresh: Vec<_> = effects.released.drain(..).chain(aborted).collect();
+        let mut addressees: Vec<_> = fresh.iter().map(|it| ReplicaId::of(it.0)).collect();
+        addressees.sort_unstable();
+        addressees.dedup();
+        addressees.retain(|id| *id != node.common.me);
+        let mut stored = self.stored;
+        let is_mine = |call: &CallId| ReplicaId::of(*call) == node.common.me;
+        self.changed |= stored.letters.iter().any(|(call, _)| is_mine(call));
+        let all = stored.letters.drain(..).chain(fresh);
+        let (letters, mut others): (Vec<_>, Vec<_>) = all.partition(|(call, _)| is_mine(call));
+        stored.now = stored.now.max(self.table.now());
+        others.retain(|(call, _)| (roster.gone_since(ReplicaId::of(*call), stored.now)).is_none());
+
+        let calls = loan.iter().flat_map(|loan| loan.session.open_calls());
+        let calls: Vec<_> = calls.collect();
+        let mut wakeup = loan.as_ref().and_then(|loan| loan.wakeup);
+        if !calls.is_empty() || !others.is_empty() {
+            let revisit = self.at.now.after(REVISIT);
+            wakeup = Some(wakeup.map_or(revisit, |wakeup| wakeup.min(revisit)));
+        }
+        let is_spare = loan.as_ref().is_some_and(|loan| loan.is_dispensable);
+        stored.key = key.clone();
+        stored.letters = others;
+        stored.informed = stored.informed.max(roster.latest_news());
+        stored.kept = loan.map(|loan| Kept {
+            edition: loan.edition,
+            session: loan.session,
+            active: loan.active,
+        });
+        remember(&mut stored.commits, self.at.token);
+        let stored = Some(stored).filter(|it| it.kept.is_some() || !it.letters.is_empty());
+        let leaves_nothing = stored.is_none() && !is_evicted && self.at.found.is_nothing();
+        Outcome {
+            write: (self.changed && !leaves_nothing).then(|| Write {
+                stored,
+                wakeup: wakeup.unwrap_or(self.at.now),
+                is_spare,
+                is_evicted,
+                addressees,
+            }),
+            moved,
+            fates,
+            effects,
+            findings: self.findings,
+            letters,
+            open_calls: calls.into_iter().filter(is_mine).collect(),
+        }
+    }
+}
