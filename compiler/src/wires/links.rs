@@ -1,5 +1,7 @@
 //! Puts each of a protocol's messages on the wire that links its two roles.
 
+use std::collections::HashMap;
+
 use sessc_ir::monitor::{Carriage, Message, MessageId};
 
 use super::bind::{self, Binder, Call};
@@ -97,12 +99,20 @@ pub(super) fn bind_on<'a, 'n>(
 ) -> Result<Bound<'a>, Vec<Diagnostic>> {
     let ends = |message: &Message| (&roles[message.from.index()], &roles[message.to.index()]);
     let (mut wires, mut errors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut carried_by: HashMap<&str, Vec<MessageId>> = HashMap::new();
+    let mut unlinked = Vec::new();
+    for (id, message) in (0..).map(MessageId).zip(&messages) {
+        match link_of(message) {
+            Some(wire) => carried_by.entry(&wire.text).or_default().push(id),
+            None => unlinked.push(message),
+        }
+    }
     for wire in candidates {
         let name = &wire.declaration.name;
-        let on_wire = |message: &&Message| link_of(message).is_some_and(|l| l.text == name.text);
-        let carried: Vec<MessageId> = ((0..).map(MessageId).zip(&messages))
-            .filter_map(|(id, message)| on_wire(&message).then_some(id))
-            .collect();
+        let carried = carried_by.remove(&*name.text).unwrap_or_default();
+        if carried.is_empty() && unlinked.is_empty() {
+            continue;
+        }
         let binder = Binder {
             wire,
             roles,
@@ -125,8 +135,9 @@ pub(super) fn bind_on<'a, 'n>(
             errors.push(error.note(format!("it is sent at {}", message.source)));
         }
         for selector in wire.declaration.selectors() {
-            let mut unlinked = messages.iter().filter(|message| link_of(message).is_none());
-            if let Some((from, to)) = unlinked.find(|m| selector.fits(m, roles)).map(ends)
+            if let Some((from, to)) = (unlinked.iter().copied())
+                .find(|m| selector.fits(m, roles))
+                .map(ends)
                 && binder.selected(selector).is_empty()
             {
                 let text =
