@@ -23,7 +23,7 @@ use crate::wires::Wiring;
 use crate::{Protocol, check, expr, format, graph, lower, plugins, resolve, syntax, wires};
 
 pub struct Compiler {
-    plugins: Vec<Box<dyn Plugin>>,
+    pub(crate) plugins: Vec<Box<dyn Plugin>>,
     import_paths: Vec<PathBuf>,
     solver: Option<Box<dyn Solver>>,
 }
@@ -156,6 +156,24 @@ impl Compiler {
         starter::write(schema, reference, files)
     }
 
+    /// Parses a file and all that it imports.
+    pub(crate) fn load<'a>(
+        &'a self,
+        path: &Path,
+        loader: &'a dyn SourceLoader,
+        report: &mut Vec<Diagnostic>,
+    ) -> Result<(Loaded, Files<'a>), UsageError> {
+        let bytes =
+            (loader.read(path)).map_err(|cause| UsageError::Unreadable(path.to_owned(), cause))?;
+        let mut files = Files {
+            sources: SourceMap::default(),
+            loader,
+            import_paths: &self.import_paths,
+        };
+        let loaded = load::load(path, &bytes, &mut files, &self.plugins, report);
+        Ok((loaded, files))
+    }
+
     /// Checks the protocol that is named, or else every one that is not `aux`. A file that has
     /// wires or components and no protocol stands for the protocols of the files that it imports.
     pub fn check(
@@ -164,17 +182,9 @@ impl Compiler {
         protocol: Option<&str>,
         loader: &dyn SourceLoader,
     ) -> Result<Checked, UsageError> {
-        let bytes =
-            (loader.read(path)).map_err(|cause| UsageError::Unreadable(path.to_owned(), cause))?;
-        let mut files = Files {
-            sources: SourceMap::default(),
-            loader,
-            import_paths: &self.import_paths,
-        };
         let mut report = Vec::new();
-        let loaded = load::load(path, &bytes, &mut files, &self.plugins, &mut report);
-        let declarations: Vec<_> = loaded.files.iter().flat_map(wiring_of).collect();
-        let wiring = Wiring::load(&declarations, &mut files, &mut report);
+        let (loaded, mut files) = self.load(path, loader, &mut report)?;
+        let wiring = load_wiring(&loaded, &mut files, &mut report);
         let names = Names::resolve(&loaded, &wiring, &mut report);
 
         let roots = match roots(&loaded, &names, protocol) {
@@ -244,6 +254,15 @@ fn tidy(mut report: Vec<Diagnostic>) -> Vec<Diagnostic> {
         report.push(last);
     }
     report
+}
+
+pub(crate) fn load_wiring(
+    loaded: &Loaded,
+    files: &mut Files<'_>,
+    report: &mut Vec<Diagnostic>,
+) -> Wiring {
+    let declarations: Vec<_> = loaded.files.iter().flat_map(wiring_of).collect();
+    Wiring::load(&declarations, files, report)
 }
 
 fn wiring_of(file: &tree::File) -> impl Iterator<Item = &wires::Declaration> {

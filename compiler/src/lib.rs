@@ -7,6 +7,7 @@ pub mod components;
 pub mod diagnostic;
 pub mod diagram;
 pub mod doc;
+pub mod editor;
 pub mod expr;
 pub mod flow;
 mod format;

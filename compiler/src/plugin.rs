@@ -19,11 +19,12 @@ use sessc_ir::value::Nanos;
 
 use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::expr::Expression;
 use crate::graph::{EdgeId, Graph, ScopeId};
 use crate::solver::Solver;
 use crate::source::SourceMap;
 use crate::syntax::toolkit::{Input, Parsed};
-use crate::syntax::tree::{Block, Extension, RegionKind, TypeExpression};
+use crate::syntax::tree::{Block, Extension, Name, RegionKind, TypeExpression};
 
 pub trait Plugin: Send + Sync {
     /// The name after `use`.
@@ -58,6 +59,33 @@ pub trait Plugin: Send + Sync {
 
     /// Checks what needs the roles' machines. It is called if all else has passed.
     fn verify(&self, _protocol: &Protocol, _report: &mut Vec<Diagnostic>) {}
+
+    /// The names in a piece of its syntax, for the editor, or `None` if the piece is not its own.
+    /// A word in a piece that no plugin answers for cannot be renamed.
+    fn mentions<'s>(&self, _syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        None
+    }
+}
+
+/// A name in a plugin's syntax, or a part of that syntax which holds names.
+#[derive(Clone, Copy, Debug)]
+pub enum Mention<'s> {
+    Role(&'s Name),
+    Label(&'s Name),
+    Protocol(&'s Name),
+    Type(&'s TypeExpression),
+    /// Declares a variable.
+    Variable(&'s Name),
+    /// Gives a variable a new value.
+    Assigned(&'s Name),
+    /// Restarts a clock.
+    Reset(&'s Name),
+    /// It reads fields and variables.
+    Expression(&'s Expression),
+    /// It reads clocks too.
+    Timed(&'s Expression),
+    /// An expression in which this name has a meaning of its own.
+    Binding(&'s Name, &'s Expression),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

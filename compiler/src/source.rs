@@ -47,6 +47,11 @@ impl Span {
         }
     }
 
+    /// Whether `inner` lies within it. An empty span does at either end.
+    pub fn contains(self, inner: Span) -> bool {
+        self.file == inner.file && self.start <= inner.start && inner.end <= self.end
+    }
+
     pub fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }

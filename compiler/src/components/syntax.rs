@@ -236,28 +236,17 @@ fn local_protocol(
 }
 
 fn mentioned_roles<'b>(block: &'b Block, found: &mut Vec<&'b Name>) {
-    for statement in &block.statements {
-        let mut blocks: &[Block] = &[];
+    for statement in block.all_statements() {
         match &statement.kind {
             StatementKind::Message(message) => {
                 found.extend(message.to.iter().chain([&message.from]))
             }
             StatementKind::Disconnect(one, other) => found.extend([one, other]),
             StatementKind::Do { roles, .. } => found.extend(roles),
-            StatementKind::Choice {
-                at,
-                others,
-                branches,
-            } => {
-                found.extend([at].into_iter().chain(others));
-                blocks = branches;
+            StatementKind::Choice { at, others, .. } => {
+                found.extend([at].into_iter().chain(others))
             }
-            StatementKind::Rec { body, .. } => blocks = std::slice::from_ref(body),
-            StatementKind::Region { blocks: inner, .. } => blocks = inner,
-            StatementKind::Continue { .. } | StatementKind::Extension(_) => {}
+            _ => {}
         }
-        blocks
-            .iter()
-            .for_each(|inner| mentioned_roles(inner, found));
     }
 }

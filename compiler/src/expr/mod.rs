@@ -11,7 +11,7 @@ mod tree;
 use sessc_ir::expr::Expr;
 use sessc_ir::types::{RecordType, Type};
 
-pub use self::check::{check, constant};
+pub use self::check::{check, constant, function_names};
 pub use self::parse::{duration, expression, nuscr_expression};
 pub use self::tree::{Expression, Kind};
 use crate::diagnostic::Diagnostic;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Flow, Point, Step};
 use crate::graph::RegionId;
+use crate::progress::{self, Progress};
 use crate::syntax::tree::RegionKind;
 
 /// The points that can have been the last to set something.
@@ -42,6 +43,7 @@ impl Flow<'_> {
     ///
     /// What a run sets is its own: it is never a source for what follows outside the run.
     pub fn sources(&mut self, key: &str, point: Point, reach: Reach, sets: Sets) -> Rc<Sources> {
+        progress::report(Progress::Working);
         // The branches of a choice ask the same question, so it is remembered at their node.
         let point = match *self.before(point) {
             [node] if matches!(self.step(node), Step::Stand(_)) => node,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::flow::{self, Flow, Point, PointId, Sending};
 use super::*;
+use crate::progress::{self, Progress};
 use crate::resolve::{DefinitionId, Names};
 use crate::syntax::toolkit::MAX_NESTING;
 
@@ -121,6 +122,7 @@ impl Closure<'_> {
     }
 
     fn spend(&mut self, work: usize) -> Result<(), Diagnostic> {
+        progress::report(Progress::Working);
         self.work += work;
         match self.work > 8 * MAX_SIZE || self.graph.edges.len() > MAX_SIZE {
             true => Err(too_large(

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::*;
+use crate::progress::{self, Progress};
 
 impl Graph {
     /// A graph with the same runs in which the edges of each node differ, if this is not one.
@@ -43,6 +44,7 @@ impl Graph {
                 work += 1;
             }
             for edges in by_letter.into_values() {
+                progress::report(Progress::Working);
                 let mut targets: Vec<NodeId> = edges.iter().map(|edge| edge.target).collect();
                 targets.sort_unstable();
                 targets.dedup();

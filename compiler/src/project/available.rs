@@ -11,6 +11,7 @@ use sessc_ir::monitor::RoleId;
 use super::Chains;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{EdgeId, Graph, NodeId, RegionId, TOO_LARGE};
+use crate::progress::{self, Progress};
 
 const MAX_WORK: usize = 50_000_000;
 
@@ -131,6 +132,7 @@ impl<'c> Availability<'c> {
         let mut visits: HashMap<(Step, bool), Vec<Rc<Vec<u64>>>> = HashMap::new();
         let mut found = Found::default();
         while let Some((step, mut walker)) = queue.pop_front() {
+            progress::report(Progress::Working);
             self.work += 1;
             if self.work > MAX_WORK {
                 return Err(too_costly(graph, role));

@@ -7,6 +7,7 @@ use sessc_ir::monitor::StateId;
 use super::{Machine, State, Transition, View};
 use crate::diagnostic::Diagnostic;
 use crate::graph::{EdgeId, MISPLACED_REGION, RegionId, TOO_LARGE};
+use crate::progress::{self, Progress};
 use crate::syntax::tree::RegionKind;
 
 const MAX_STATES: usize = 250_000;
@@ -69,6 +70,7 @@ impl Subsets {
 
 impl Construction<'_> {
     fn spend(&mut self, work: usize) -> Result<(), Diagnostic> {
+        progress::report(Progress::Working);
         self.work += work;
         if self.work <= MAX_WORK && self.subsets.members.len() <= MAX_STATES {
             return Ok(());

@@ -8,7 +8,7 @@ mod types;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-pub(crate) use types::{Argument, Arguments};
+pub(crate) use types::{Argument, Arguments, SCALARS};
 
 use crate::diagnostic::{Diagnostic, MAX_ERRORS};
 use crate::load::Loaded;
@@ -214,12 +214,18 @@ impl<'s> Names<'s> {
     }
 
     /// The file in which to look for the last part of `name`.
-    fn home(&self, name: &QualifiedName, from: FileId) -> Option<FileId> {
+    pub fn home(&self, name: &QualifiedName, from: FileId) -> Option<FileId> {
         if name.qualifier.is_empty() {
             return Some(from);
         }
         let parts: Vec<&str> = name.qualifier.iter().map(|part| &*part.text).collect();
         self.module(from).modules.get(&parts.join(".")).copied()
+    }
+
+    /// The names by which `from` can qualify those of a module.
+    pub fn modules(&self, from: FileId) -> impl Iterator<Item = (&str, FileId)> {
+        let modules = self.module(from).modules.iter();
+        modules.map(|(name, file)| (name.as_str(), *file))
     }
 
     fn protocol(&self, name: &QualifiedName, from: FileId) -> Result<DefinitionId, Diagnostic> {

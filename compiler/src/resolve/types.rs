@@ -13,7 +13,7 @@ use crate::syntax::tree::{self, ItemKind, NameKind, QualifiedName, Signature, Ty
 const MAX_DEPTH: usize = 16;
 const MAX_PARTS: usize = 2_000;
 
-const SCALARS: [(&str, Type); 8] = [
+pub(crate) const SCALARS: [(&str, Type); 8] = [
     ("bool", Type::Bool),
     ("int", Type::Int),
     ("uint", Type::Uint),

@@ -19,6 +19,7 @@ use sessc_ir::value::Value;
 
 use self::formula::{Formula, Model, Search};
 use self::translate::Translator;
+use crate::progress::{self, Progress};
 
 /// An SMT solver such as z3, for what the built-in procedure cannot decide.
 pub trait Solver: Send + Sync {
@@ -116,6 +117,7 @@ impl<'a> Prover<'a> {
     }
 
     pub fn solve(&self, problem: &Problem) -> Answer {
+        progress::report(Progress::Working);
         if self.is_spent() {
             return Answer::Unknown;
         }

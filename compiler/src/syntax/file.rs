@@ -28,6 +28,7 @@ const OPENING_WORDS: &[&str] = &[
     "protocol",
     "local",
     "component",
+    "on",
 ];
 
 /// The pragmas of nuscr that ask for nothing that sessc does not do anyway.
@@ -50,11 +51,7 @@ pub fn parse(
 ) -> (File, Vec<bool>) {
     let context = Context::new(id, &sources.file(id).text);
     let grammar = Grammar::new(plugins);
-    let mut items = Vec::new();
-    let mut rest = context.input();
-    while !at_end(rest) {
-        rest = recovering(rest, |input| item(input, |i| grammar.item(i)), &mut items);
-    }
+    let items = grammar.items(context.input());
     let (comments, errors) = context.finish();
     report.extend(errors);
     (
@@ -68,6 +65,17 @@ pub fn parse(
     )
 }
 
+/// What the grammar would take after `text`.
+pub(crate) fn expectations(text: &str, plugins: &[Box<dyn Plugin>]) -> Vec<Expectation> {
+    // No rule takes this character, so every rule that could go on is tried.
+    let probed = format!("{text}\0");
+    let mut context = Context::new(FileId::default(), &probed);
+    context.probe = Some((text.len(), Default::default()));
+    Grammar::new(plugins).items(context.input());
+    let found = context.probe.as_ref().map(|(_, found)| found.take());
+    found.unwrap_or_default()
+}
+
 fn item<'a>(
     input: Input<'a>,
     kind: impl Fn(Input<'a>) -> Parsed<'a, ItemKind>,
@@ -77,7 +85,16 @@ fn item<'a>(
 }
 
 impl Grammar<'_> {
+    fn items(&self, mut rest: Input<'_>) -> Vec<Item> {
+        let mut items = Vec::new();
+        while !at_end(rest) {
+            rest = recovering(rest, |input| item(input, |i| self.item(i)), &mut items);
+        }
+        items
+    }
+
     fn item<'a>(&self, input: Input<'a>) -> Parsed<'a, ItemKind> {
+        offer(input, OPENING_WORDS.iter().chain(wires::KEYWORDS).copied());
         match peek_word(input) {
             "module" => delimited(
                 word,
@@ -193,6 +210,7 @@ impl Grammar<'_> {
 
 /// `implements NAME`, if it is there.
 pub(crate) fn implements(input: Input<'_>) -> Parsed<'_, Option<QualifiedName>> {
+    offer(input, ["implements"]);
     match peek_word(input) {
         "implements" => preceded(word, cut(described("a protocol's name", qualified_name)))
             .map(Some)

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::PLUGIN_OFF;
-use super::toolkit::{Input, Parsed, peek_word, skip_trivia, span_between};
+use super::toolkit::{Input, Parsed, offer, peek_word, skip_trivia, span_between};
 use super::tree::{Block, Extension, Name, RegionKind};
 use crate::diagnostic::Diagnostic;
 use crate::plugin::{Place, Plugin};
@@ -61,6 +61,7 @@ impl<'p> Grammar<'p> {
         input: Input<'a>,
     ) -> Parsed<'a, Option<(Extension, Regions)>> {
         let start = skip_trivia(input);
+        offer(start, self.keywords(place));
         let opens = |keyword: &str| match peek_word(start) {
             "" => start.fragment().starts_with(keyword),
             word => word == keyword,

@@ -7,8 +7,8 @@ mod statement;
 pub mod toolkit;
 pub mod tree;
 
-pub(crate) use file::implements;
 pub use file::parse;
+pub(crate) use file::{expectations, implements};
 use grammar::Grammar;
 pub use message::type_expression;
 

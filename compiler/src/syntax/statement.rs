@@ -32,6 +32,7 @@ impl Grammar<'_> {
     }
 
     fn statement<'a>(&self, input: Input<'a>) -> Parsed<'a, StatementKind> {
+        offer(input, OPENING_WORDS);
         let opening = peek_word(input);
         let after = word(input).map_or(input, |(rest, _)| rest);
         // Any word can be a label, so what follows it decides.

@@ -206,6 +206,30 @@ impl Extension {
     }
 }
 
+impl Block {
+    /// Its statements and those inside them, in the order of the text.
+    pub fn all_statements(&self) -> Vec<&Statement> {
+        let mut all = Vec::new();
+        for statement in &self.statements {
+            all.push(statement);
+            all.extend(statement.blocks().iter().flat_map(Block::all_statements));
+        }
+        all
+    }
+}
+
+impl Statement {
+    /// The blocks directly inside it.
+    pub fn blocks(&self) -> &[Block] {
+        match &self.kind {
+            StatementKind::Choice { branches, .. } => branches,
+            StatementKind::Rec { body, .. } => std::slice::from_ref(body),
+            StatementKind::Region { blocks, .. } => blocks,
+            _ => &[],
+        }
+    }
+}
+
 impl Item {
     /// The global or local protocol that it is, or that it holds.
     pub fn protocol(&self) -> Option<&Protocol> {

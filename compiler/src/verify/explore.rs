@@ -140,6 +140,7 @@ impl<'a> Space<'a> {
         let mut pending = VecDeque::from([(0, Vec::new())]);
         let mut words = 0;
         while let Some((from, mut agenda)) = pending.pop_front() {
+            crate::progress::report(crate::progress::Progress::Working);
             if space
                 .len()
                 .max((words + space.steps.len()) / WORDS_PER_STATE)

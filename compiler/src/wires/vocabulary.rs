@@ -55,27 +55,15 @@ fn unknown(name: &Name, what: &str, known: &BTreeSet<&str>) -> Option<Diagnostic
 /// Those of local protocols too.
 pub fn labels(files: &[File]) -> BTreeSet<&str> {
     let mut labels = BTreeSet::new();
-    let mut blocks: Vec<_> = files
-        .iter()
-        .flat_map(|file| &file.items)
-        .filter_map(|item| Some(&item.protocol()?.body))
-        .collect();
-    while let Some(block) = blocks.pop() {
-        for statement in &block.statements {
-            match &statement.kind {
-                StatementKind::Message(message) => {
-                    labels.extend([&*message.signature.label.last.text])
-                }
-                StatementKind::Do { arguments, .. } => {
-                    labels.extend(arguments.iter().map(|argument| &*argument.label.last.text));
-                }
-                StatementKind::Rec { body, .. } => blocks.push(body),
-                StatementKind::Choice {
-                    branches: inner, ..
-                }
-                | StatementKind::Region { blocks: inner, .. } => blocks.extend(inner),
-                _ => {}
+    let items = files.iter().flat_map(|file| &file.items);
+    let protocols = items.filter_map(|item| item.protocol());
+    for statement in protocols.flat_map(|protocol| protocol.body.all_statements()) {
+        match &statement.kind {
+            StatementKind::Message(message) => labels.extend([&*message.signature.label.last.text]),
+            StatementKind::Do { arguments, .. } => {
+                labels.extend(arguments.iter().map(|argument| &*argument.label.last.text));
             }
+            _ => {}
         }
     }
     labels

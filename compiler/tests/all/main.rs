@@ -2,6 +2,7 @@
 
 mod compliance;
 mod components;
+mod editor;
 mod guards;
 mod language;
 mod outline;

@@ -4,9 +4,9 @@ use sessc_compiler::diagnostic::{Code, Diagnostic};
 use sessc_compiler::expr::duration;
 use sessc_compiler::graph::EdgeId;
 use sessc_compiler::nom::Parser;
-use sessc_compiler::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
+use sessc_compiler::plugin::{Analysis, Lowering, Mention, Place, Plugin, Syntax};
 use sessc_compiler::syntax::toolkit::{Input, Parsed, fail, keyword, number};
-use sessc_compiler::syntax::tree::Block;
+use sessc_compiler::syntax::tree::{Block, Extension};
 use sessc_ir::expr::{Expr, Fold, Function, Operator, Relation};
 use sessc_ir::monitor::{Assignment, Clause, Guard, Slot, SlotKind, ViolationKind};
 use sessc_ir::types::Type;
@@ -65,6 +65,10 @@ impl Plugin for RateLimit {
                 fail(Diagnostic::new(BAD_RATE, start.to(end), message))
             }
         }
+    }
+
+    fn mentions<'s>(&self, syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        syntax.get::<Rate>().map(|_| Vec::new())
     }
 
     fn lower(&self, protocol: &Analysis<'_>, lowering: &mut Lowering, _: &mut Vec<Diagnostic>) {

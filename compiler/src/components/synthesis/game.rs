@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::rules::{Deed, Duties, Liking, Position, Rules};
 use crate::components::party::Sided;
+use crate::progress::{self, Progress};
 
 /// On average, at the limit. It bounds the work where choices are wide.
 const EDGES_PER_POSITION: usize = 20;
@@ -74,6 +75,7 @@ impl Game {
         let (mut moves, mut moves_at, mut arrivals) = (Vec::new(), Vec::new(), vec![Vec::new()]);
         let mut edges = 0;
         while let Some(position) = positions.get(moves_at.len()) {
+            progress::report(Progress::Working);
             let (from, first) = (moves_at.len(), moves.len());
             for found in rules.moves(position, capacity) {
                 edges += found.outcomes.len();

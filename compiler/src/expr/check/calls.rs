@@ -30,6 +30,12 @@ const TIME_PARTS: [(&str, TimePart); 10] = [
     ("getDayOfYear", TimePart::DayOfYear),
 ];
 
+/// Every function and method, some of them more than once.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    let typed = signatures().into_iter().map(|signature| signature.name);
+    typed.chain(GENERIC).chain(COMPREHENSIONS)
+}
+
 /// A method's receiver is its first parameter, so `f(x, y)` and `x.f(y)` are the same call.
 struct Signature {
     name: &'static str,

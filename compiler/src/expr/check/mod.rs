@@ -11,6 +11,7 @@ use sessc_ir::monitor::SlotId;
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 
+pub use self::calls::function_names;
 use super::codes::{ALWAYS_FAILS, MISMATCH};
 use super::{Environment, Expression, Kind, MAX_DEPTH, Typed, parse};
 use crate::diagnostic::Diagnostic;

@@ -14,6 +14,7 @@ use super::{BLOCKING, is_inside, is_repeated};
 use crate::Protocol;
 use crate::diagnostic::Diagnostic;
 use crate::graph::{EdgeId, Graph, LetterId, NodeId, RegionId};
+use crate::progress::{self, Progress};
 
 type Queue = (RoleId, RoleId);
 
@@ -186,6 +187,7 @@ impl<'g> History<'g> {
     fn queues_before(&self, mut todo: Vec<NodeId>) -> BTreeSet<Queue> {
         let (mut queues, mut seen) = (BTreeSet::new(), HashSet::new());
         while let Some(node) = todo.pop() {
+            progress::report(Progress::Working);
             for (from, edge) in &self.earlier[node.index()] {
                 queues.extend(edge.map(|edge| queue(self.graph, edge)));
                 todo.extend(seen.insert(*from).then_some(*from));

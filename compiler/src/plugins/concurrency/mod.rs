@@ -11,9 +11,9 @@ use nom::combinator::peek;
 use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::graph::{Graph, RegionId};
-use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
+use crate::plugin::{Analysis, Lowering, Mention, Place, Plugin, Syntax};
 use crate::syntax::toolkit::{Input, Parsed, keyword, symbol};
-use crate::syntax::tree::{Block, RegionKind};
+use crate::syntax::tree::{Block, Extension, RegionKind};
 
 crate::codes! {
     NO_OPENING = "E0401", "a block has no clear first message",
@@ -101,6 +101,13 @@ impl Plugin for Concurrency {
                 ..Syntax::new(())
             },
         ))
+    }
+
+    fn mentions<'s>(&self, syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        let mut keywords = self.keywords().iter();
+        keywords
+            .any(|(_, own)| *own == syntax.keyword)
+            .then(Vec::new)
     }
 
     fn lower(

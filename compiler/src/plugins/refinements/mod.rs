@@ -15,7 +15,7 @@ use self::syntax::Where;
 pub use self::values::{DEFAULT_LIMIT, Invariant, Reading, Values};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::graph::{Edge, EdgeId};
-use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
+use crate::plugin::{Analysis, Lowering, Mention, Place, Plugin, Syntax};
 use crate::syntax::toolkit::{Input, Parsed};
 use crate::syntax::tree::{Block, Extension};
 
@@ -46,6 +46,10 @@ impl Plugin for Refinements {
         _: &dyn Fn(Input<'a>) -> Parsed<'a, Block>,
     ) -> Parsed<'a, Syntax> {
         syntax::parse(place, keyword, input)
+    }
+
+    fn mentions<'s>(&self, syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        syntax::mentions(syntax)
     }
 
     fn lower(

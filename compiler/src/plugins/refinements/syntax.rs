@@ -7,10 +7,12 @@ use nom::sequence::{delimited, preceded, terminated};
 use super::codes::BAD_LIMIT;
 use crate::diagnostic::Diagnostic;
 use crate::expr::{Expression, expression, nuscr_expression};
-use crate::plugin::{Place, Syntax};
+use crate::plugin::{Mention, Place, Syntax};
 use crate::source::Span;
-use crate::syntax::toolkit::{Input, Parsed, comma_list, fail, keyword, number, symbol, word};
-use crate::syntax::tree::{Name, TypeExpression};
+use crate::syntax::toolkit::{
+    Input, Parsed, comma_list, described, fail, keyword, number, symbol, word,
+};
+use crate::syntax::tree::{Extension, Name, TypeExpression};
 use crate::syntax::type_expression;
 
 pub(super) const KEYWORDS: &[(Place, &str)] = &[
@@ -91,7 +93,7 @@ fn refinement(input: Input<'_>) -> Parsed<'_, Expression> {
 
 fn sets(input: Input<'_>) -> Parsed<'_, Sets> {
     let key = opt(delimited(symbol("["), cut(expression), cut(symbol("]"))));
-    let set = (word, key, symbol("="), expression);
+    let set = (described("a variable", word), key, symbol("="), expression);
     let set = set.map(|(name, key, _, value)| Set { name, key, value });
     nom::multi::separated_list1(symbol(","), cut(set))
         .map(Sets)
@@ -149,4 +151,38 @@ fn loop_variable(input: Input<'_>) -> Parsed<'_, LoopVariable> {
             initial,
         },
     ))
+}
+
+pub(super) fn mentions(syntax: &Extension) -> Option<Vec<Mention<'_>>> {
+    let mut found = Vec::new();
+    if let Some(Where(condition)) = syntax.get() {
+        found.push(Mention::Expression(condition));
+    } else if let Some(Sets(sets)) = syntax.get() {
+        for Set { name, key, value } in sets {
+            found.push(Mention::Assigned(name));
+            found.extend(key.iter().chain([value]).map(Mention::Expression));
+        }
+    } else if let Some(var) = syntax.get::<Var>() {
+        found.extend([Mention::Variable(&var.name), Mention::Type(&var.ty)]);
+        found.push(Mention::Expression(&var.initial));
+    } else if let Some(LoopVariables(variables)) = syntax.get() {
+        for var in variables {
+            found.extend([Mention::Variable(&var.name), Mention::Type(&var.ty)]);
+            found.push(Mention::Expression(&var.initial));
+            found.extend(var.roles.iter().map(Mention::Role));
+            found.extend(
+                var.invariant
+                    .iter()
+                    .map(|(alias, holds)| match *alias == var.name {
+                        true => Mention::Expression(holds),
+                        false => Mention::Binding(alias, holds),
+                    }),
+            );
+        }
+    } else if let Some(LoopUpdates(values)) = syntax.get() {
+        found.extend(values.iter().map(Mention::Expression));
+    } else {
+        syntax.get::<Limit>()?;
+    }
+    Some(found)
 }

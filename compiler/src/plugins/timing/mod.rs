@@ -11,10 +11,10 @@ use self::codes::TOLERANCE_TWICE;
 use self::syntax::Tolerance;
 use crate::Protocol;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plugin::{Analysis, Lowering, Place, Plugin, Syntax};
+use crate::plugin::{Analysis, Lowering, Mention, Place, Plugin, Syntax};
 use crate::source::Span;
 use crate::syntax::toolkit::{Input, Parsed};
-use crate::syntax::tree::Block;
+use crate::syntax::tree::{Block, Extension};
 
 pub struct Timing;
 
@@ -39,6 +39,10 @@ impl Plugin for Timing {
         _: &dyn Fn(Input<'a>) -> Parsed<'a, Block>,
     ) -> Parsed<'a, Syntax> {
         syntax::parse(keyword, input)
+    }
+
+    fn mentions<'s>(&self, syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        syntax::mentions(syntax)
     }
 
     fn lower(

@@ -7,9 +7,9 @@ use nom::sequence::{preceded, terminated};
 use sessc_ir::value::Nanos;
 
 use crate::expr::{Expression, duration, expression};
-use crate::plugin::{Place, Syntax};
+use crate::plugin::{Mention, Place, Syntax};
 use crate::syntax::toolkit::{Input, Parsed, described, keyword, symbol, word};
-use crate::syntax::tree::Name;
+use crate::syntax::tree::{Extension, Name};
 
 pub(super) const KEYWORDS: &[(Place, &str)] = &[
     (Place::Clause, "reset"),
@@ -49,4 +49,18 @@ pub(super) fn parse<'a>(first: &'static str, input: Input<'a>) -> Parsed<'a, Syn
             .map(|(nanos, _)| Syntax::new(Tolerance(nanos)))
             .parse(rest),
     }
+}
+
+pub(super) fn mentions(syntax: &Extension) -> Option<Vec<Mention<'_>>> {
+    Some(if let Some(Reset(clocks)) = syntax.get() {
+        clocks.iter().map(Mention::Reset).collect()
+    } else if let Some(When(bounds)) = syntax.get() {
+        vec![Mention::Timed(bounds)]
+    } else if let Some(Within(limit)) = syntax.get() {
+        vec![Mention::Expression(limit)]
+    } else if let Some(Expires(lifetime)) = syntax.get() {
+        vec![Mention::Expression(lifetime)]
+    } else {
+        syntax.get::<Tolerance>().map(|_| Vec::new())?
+    })
 }

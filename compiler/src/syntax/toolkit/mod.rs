@@ -34,6 +34,8 @@ pub struct Context<'a> {
     /// By offset, the length of the longest token that any parser has taken there.
     token_lengths: Vec<Cell<u32>>,
     errors: RefCell<Vec<Diagnostic>>,
+    /// For completion: an offset, and all that parsers have looked for there.
+    pub(super) probe: Option<(usize, RefCell<Vec<Expectation>>)>,
 }
 
 impl<'a> Context<'a> {
@@ -45,6 +47,7 @@ impl<'a> Context<'a> {
             comments: RefCell::default(),
             token_lengths: vec![Cell::new(0); text.len()],
             errors: RefCell::default(),
+            probe: None,
         }
     }
 
@@ -89,10 +92,24 @@ impl<'a> Context<'a> {
 
 /// Fails so that another alternative may be tried.
 pub fn expected<'a, T>(input: Input<'a>, what: Expectation) -> Parsed<'a, T> {
+    note_expected(input, [what]);
     Err(Err::Error(SyntaxError::Expected {
         after: input.location_offset(),
         any_of: vec![what],
     }))
+}
+
+/// Tells completion of words that may come next, where a grammar picks by [`peek_word`].
+pub fn offer(input: Input<'_>, words: impl IntoIterator<Item = &'static str>) {
+    note_expected(input, words.into_iter().map(Expectation::Token));
+}
+
+fn note_expected(input: Input<'_>, any_of: impl IntoIterator<Item = Expectation>) {
+    if let Some((offset, found)) = &input.extra.probe
+        && skip_trivia(input).location_offset() == *offset
+    {
+        found.borrow_mut().extend(any_of);
+    }
 }
 
 /// Fails for good, with a diagnostic of the caller's own.
@@ -191,6 +208,11 @@ pub fn word(input: Input<'_>) -> Parsed<'_, Name> {
     let (rest, (text, span)) = token(input, Expectation::Described("a name"), word_length)?;
     let text = text.to_owned();
     Ok((rest, Name { text, span }))
+}
+
+/// Whether `text` is one [`word`].
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty() && word_length(text) == text.len()
 }
 
 /// The next word, or nothing if no word comes next.

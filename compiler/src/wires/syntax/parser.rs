@@ -109,7 +109,24 @@ fn thrift_options(input: Input<'_>) -> Parsed<'_, Vec<&'static str>> {
     Ok((rest, options))
 }
 
+const SETTINGS: [&str; 12] = [
+    "session",
+    "retry",
+    "lenient",
+    "refuse",
+    "busy",
+    "host",
+    "server",
+    "continued",
+    "after",
+    "write",
+    "acknowledge",
+    "service",
+];
+
 fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
+    let settings = SETTINGS.into_iter().chain(["undo"]);
+    offer(input, settings.clone());
     let binds = (
         selector,
         symbol("="),
@@ -121,14 +138,12 @@ fn item(input: Input<'_>, kind: Kind) -> Parsed<'_, Item> {
         "undo" => preceded((word, keyword("reply")), |input| reply(input, kind, None))
             .map(Item::Reply)
             .parse(input)?,
-        "session" | "retry" | "lenient" | "refuse" | "busy" | "host" | "server" | "continued"
-        | "after" | "write" | "acknowledge" | "service" => {
+        opening if SETTINGS.contains(&opening) => {
             let (rest, setting) = setting(input, kind)?;
             (rest, Item::Setting(setting))
         }
         opening => binding(input, kind).map_err(|error| {
             error.map(|error| {
-                let settings = ["session", "retry", "lenient", "refuse", "undo", "continued"];
                 SyntaxError::Other(
                     error
                         .into_diagnostic(input.extra)

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use sessc_ir::expr::Expr;
-use sessc_ir::monitor::{Slot, SlotKind};
+use sessc_ir::monitor::{RoleId, Slot, SlotKind};
 use sessc_ir::types::{RecordType, Type};
 use sessc_ir::value::Value;
 
@@ -75,6 +75,35 @@ impl Values<'_> {
             expr,
             secret,
             reads,
+        })
+    }
+
+    /// The roles that know what `name` means at `point`.
+    pub fn knowers(
+        &mut self,
+        point: Point,
+        name: &Name,
+        lowering: &mut Lowering,
+    ) -> Option<Vec<RoleId>> {
+        let mut names = Names {
+            values: self,
+            lowering,
+            point,
+            given: &[],
+            reads: Vec::new(),
+        };
+        let Typed { expr, secret, .. } = names.lookup(name).ok()??;
+        let reading = Reading {
+            point,
+            expr,
+            secret,
+            reads: names.reads,
+        };
+        Some(match reading.reads.is_empty() {
+            true => Vec::from_iter(self.flow.witnesses(point).iter().map(|(role, _)| *role)),
+            false => (self.flow.graph.role_ids())
+                .filter(|role| self.knows(*role, &reading))
+                .collect(),
         })
     }
 

@@ -10,6 +10,7 @@ use sessc_ir::monitor::{RoleId, StateId};
 use super::automata::{Automata, Move, State};
 use super::zone::{Limit, Zone, approach};
 use crate::graph::{EdgeId, Graph, LetterId};
+use crate::progress::{self, Progress};
 
 const LONGEST_QUEUE: usize = 4;
 const MOST_PIECES: usize = 256;
@@ -105,6 +106,7 @@ impl<'a> Explorer<'a> {
     }
 
     fn spend(&mut self, work: usize) -> bool {
+        progress::report(Progress::Working);
         self.work = self.work.saturating_sub(work);
         self.findings.is_cut_short |= self.work == 0;
         self.work > 0
