@@ -62,6 +62,15 @@ install_node_packages() {
   cp "$pinned/package-lock.json" "$installed"
 }
 
+# They are many, so only the scripts and tests that need them call this.
+install_extension_packages() {
+  local installed=editors/vscode/node_modules/.installed.json
+  cmp -s editors/vscode/package-lock.json "$installed" && return
+  echo "Installing Node packages into editors/vscode" >&2
+  (cd editors/vscode && npm ci --silent --no-audit --no-fund --ignore-scripts) || fail "npm ci failed in editors/vscode"
+  cp editors/vscode/package-lock.json "$installed"
+}
+
 need cargo "install Rust from https://rustup.rs"
 need python3 "install Python 3.11 or later"
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "python3 is older than 3.11"

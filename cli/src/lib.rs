@@ -7,6 +7,7 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod lsp;
 pub mod output;
 mod z3;
 

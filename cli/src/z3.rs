@@ -1,7 +1,9 @@
 //! z3 as a separate process, where it is on `PATH`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use sessc_compiler::solver::Solver;
 
@@ -20,5 +22,24 @@ impl Solver for Z3 {
         let written = z3.stdin.take()?.write_all(script.as_bytes());
         let output = z3.wait_with_output().ok()?;
         written.ok().and(String::from_utf8(output.stdout).ok())
+    }
+}
+
+/// For an editor, where most edits leave every question as it was.
+#[derive(Default)]
+pub struct Remembering(Mutex<HashMap<blake3::Hash, String>>);
+
+impl Solver for Remembering {
+    fn run(&self, script: &str) -> Option<String> {
+        const MOST_ANSWERS: usize = 10_000;
+        let key = blake3::hash(script.as_bytes());
+        let known = self.0.lock().ok()?.get(&key).cloned();
+        let answer = known.or_else(|| Z3.run(script))?;
+        let mut answers = self.0.lock().ok()?;
+        if answers.len() >= MOST_ANSWERS {
+            answers.clear();
+        }
+        answers.insert(key, answer.clone());
+        Some(answer)
     }
 }

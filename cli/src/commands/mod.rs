@@ -7,6 +7,7 @@ mod doc;
 mod explain;
 mod fmt;
 mod init;
+mod lsp;
 mod project;
 mod replay;
 mod run;
@@ -37,6 +38,8 @@ pub enum Command {
     Verify(verify::Verify),
     /// Lay protocol files out in the standard way
     Fmt(fmt::Fmt),
+    /// Serve an editor, by the Language Server Protocol on standard input and output
+    Lsp(lsp::Lsp),
     /// Write one HTML page that shows a protocol
     Doc(doc::Doc),
     /// Say what a diagnostic's code means
@@ -56,6 +59,7 @@ impl Command {
             Command::Replay(command) => exit_code(command.run(compiler)),
             Command::Verify(command) => exit_code(command.run(compiler)),
             Command::Fmt(command) => command.run(&compiler),
+            Command::Lsp(command) => exit_code(command.run(compiler)),
             Command::Doc(command) => exit_code(command.run(compiler)),
             Command::Explain(command) => exit_code(command.run(&compiler)),
         }
