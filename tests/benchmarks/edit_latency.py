@@ -108,7 +108,7 @@ def time_edits(editor: Editor, file: Path, text: str, rounds: int) -> list[float
 def time_verify(folder: Path, profile: str) -> None:
     print(f"\n{'sessc verify':<40}{'ms':>8}  verdict")
     for file in sorted(folder.glob("*.scr")):
-        command = [binary("sessc", profile), "verify", file]
+        command = [str(binary("sessc", profile)), "verify", str(file)]
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         verdicts = re.findall(r"^\w+: (\w+)", done.stdout, re.MULTILINE) or ["error"]

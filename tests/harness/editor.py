@@ -24,7 +24,7 @@ def position(text: str, index: int) -> Json:
 
 
 def index(text: str, at: Json) -> int:
-    start = [0, *(end.end() for end in re.finditer("\r\n|\r|\n", text))][at["line"]]
+    start: int = [0, *(end.end() for end in re.finditer("\r\n|\r|\n", text))][at["line"]]
     return start + len(text[start:].encode("utf-16-le")[: 2 * at["character"]].decode("utf-16-le"))
 
 
