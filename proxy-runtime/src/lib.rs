@@ -34,8 +34,10 @@ mod serve;
 pub mod session_wire;
 pub mod sessions;
 pub mod trace;
+mod trace_id;
 pub mod translation;
 mod transports;
 
 pub use options::Options;
 pub use serve::{Proxy, Reloader, StartError, serve, serve_reloading};
+pub use trace_id::TraceId;

@@ -9,7 +9,9 @@ use std::time::Duration;
 use serde::Serialize;
 use sessc_ir::Time;
 use sessc_ir::monitor::{MessageId, Monitor, ViolationKind};
-use sessc_ir::session::{Finding, Limit, Violation};
+use sessc_ir::session::{CallId, Finding, Limit, Violation};
+
+use crate::TraceId;
 
 /// Records that can wait for a slow reader. Later ones are counted and dropped.
 const BACKLOG: usize = 65_536;
@@ -50,7 +52,14 @@ pub struct Record {
     /// In seconds, as in a trace.
     pub at: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<TraceId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<serde_json::Value>,
+    /// The call of the message that the monitor judged. With `receiver`, it is for the live page.
+    #[serde(skip)]
+    pub call: Option<CallId>,
+    #[serde(skip)]
+    pub receiver: Option<String>,
 }
 
 /// The session and the moment that records are about.
@@ -58,6 +67,7 @@ pub(crate) struct Subject<'a> {
     pub monitor: &'a Monitor,
     pub session: Option<&'a Arc<str>>,
     pub at: Time,
+    pub trace_id: Option<TraceId>,
 }
 
 impl Subject<'_> {
@@ -74,7 +84,10 @@ impl Subject<'_> {
             reason,
             role: self.monitor.role_name(self.monitor.role).into(),
             at: crate::trace::seconds(self.at),
+            trace_id: self.trace_id,
             payload: None,
+            call: None,
+            receiver: None,
         }
     }
 
@@ -94,7 +107,9 @@ impl Subject<'_> {
 
     pub fn violation(&self, violation: Violation) -> Record {
         let message = Some(violation.message);
+        let receiver = self.monitor.message(violation.message).map(|it| it.to);
         Record {
+            receiver: receiver.map(|role| self.monitor.role_name(role).into()),
             kind: Some(violation.kind),
             blame: Some(self.monitor.role_name(violation.blame).into()),
             expected: Some(self.labels(&violation.expected)),

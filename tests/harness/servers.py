@@ -6,11 +6,13 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
+from urllib.request import ProxyHandler, build_opener
 
 from harness.process import Process, accepts, free_address
 from harness.sessc import ROOT
 
-PACKAGES = ["etcd=3.4.16", "libfaketime=0.9.8", "seaweedfs=4.18", "valkey-server=9.1.0"]
+PACKAGES = ["etcd=3.4.16", "libfaketime=0.9.8", "prometheus=2.34.0", "seaweedfs=4.18", "valkey-server=9.1.0"]
 
 S3_KEY = "tester"
 S3_SECRET = "only-for-loopback"
@@ -54,6 +56,32 @@ class Etcd(Process):
 
     def wait_until_ready(self) -> None:
         self.wait_until("etcd serves", lambda: "ready to serve" in "".join(self.stderr))
+
+
+class Prometheus(Process):
+    """Scrapes `target` five times a second, and evaluates `rules`."""
+
+    def __init__(self, folder: Path, target: str, rules: str) -> None:
+        (self.address,) = free_addresses(1)
+        config = {
+            "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
+            "rule_files": ["rules.yaml"],
+            "scrape_configs": [{"job_name": "sessc", "static_configs": [{"targets": [target]}]}],
+        }
+        (folder / "rules.yaml").write_text(rules)
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+        super().__init__([program("prometheus"), f"--web.listen-address={self.address}"], folder)
+
+    def wait_for(self, query: str) -> list[dict[str, str]]:
+        """The labels of each series that the query gives, once it gives any."""
+
+        def ask() -> list[dict[str, str]]:
+            url = f"http://{self.address}/api/v1/query?query={quote(query)}"
+            with build_opener(ProxyHandler({})).open(url) as reply:
+                return [series["metric"] for series in json.load(reply)["data"]["result"]]
+
+        self.wait_until("Prometheus serves", lambda: "Server is ready" in "".join(self.stderr))
+        return self.wait_until(query, ask)
 
 
 class SeaweedFs(Process):

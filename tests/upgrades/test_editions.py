@@ -244,7 +244,9 @@ def test_one_connection_carries_old_and_new_sessions(own, deploy, near, far):
     def version(guard, order):
         answers = [f"stored({SCALARS}) from S to C;", "full(reason: string) from S to C;"]
         answers = " } or { ".join(answers[::order])
-        source = SHELVING.format(fields=SCALARS, guard=guard, answers=answers, far=wire(far, SCALARS))
+        source = SHELVING.format(
+            fields=SCALARS, guard=guard, answers=answers, far=wire(far, SCALARS)
+        )
         component = f"wire Near: {wire(near, SCALARS)} component Odd plays C {{ speaks Near; }}"
         return source if near == far else source + component
 

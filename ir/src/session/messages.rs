@@ -246,6 +246,7 @@ impl Session {
                 index += 1;
                 continue;
             };
+            out.attribute(pending.arrival.call);
             if let Some(call) = pending.arrival.call.filter(|_| !pending.observed()) {
                 if verdict != Verdict::Pass {
                     // A trace may hold the reply to a request that would not have gone on.

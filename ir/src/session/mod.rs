@@ -96,7 +96,11 @@ impl Session {
         match event {
             Event::Message(_) if self.is_unchecked() => out.verdict = self.verdict_unjudged(),
             Event::Aborted(cause) => self.abort(cx, *cause, &mut out),
-            Event::Message(arrival) => out.verdict = self.receive(cx, arrival, &mut out),
+            Event::Message(arrival) => {
+                let call = arrival.call;
+                out.verdict = self.receive(cx, arrival, &mut out);
+                out.attribute(call);
+            }
             Event::Ended(call, ending) => self.end_call(cx, call, ending),
             Event::Restarted { .. } => self.lose_calls(cx, self.open_calls().collect()),
             Event::Interrupted { lost, .. } => self.lose_calls(cx, lost),
@@ -152,6 +156,16 @@ impl Session {
         let judged = self.possibilities.iter().take(1);
         let judged = judged.flat_map(|possibility| possibility.open_calls());
         judged.chain(self.held_calls())
+    }
+
+    /// Whether it has yet to take or hold a message.
+    pub fn is_new(&self) -> bool {
+        self.accepted == 0 && self.held.is_empty()
+    }
+
+    /// Whether a message of the call has yet to be judged.
+    pub fn holds(&self, call: CallId) -> bool {
+        self.held.iter().any(|held| held.arrival.call == Some(call))
     }
 
     /// The request of an open call.
@@ -238,6 +252,7 @@ impl Session {
             let expected = self.possibilities.expected(cx);
             Finding::Violation(Violation::silence(cx.monitor, deadline, expected))
         });
+        out.attribute(None);
         let silent = self.positions().find_map(|it| it.strand(deadline.strand));
         (out.silent_runs).push(silent.map_or(0, |strand| strand.owner.run()));
         let missed = self.positions();

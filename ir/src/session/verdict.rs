@@ -24,10 +24,19 @@ pub struct Outcome {
     /// Messages that were held, and have now been judged.
     pub released: Vec<(CallId, Verdict)>,
     pub findings: Vec<Finding>,
+    /// For each finding, the call of the message that it is about. Silence has none.
+    pub finding_calls: Vec<Option<CallId>>,
     /// For each finding of silence, the number of the run that was silent.
     pub silent_runs: Vec<u64>,
     /// The edges that were taken.
     pub taken: SmallVec<[EdgeId; 1]>,
+}
+
+impl Outcome {
+    /// Says whose the latest findings are.
+    pub(super) fn attribute(&mut self, call: Option<CallId>) {
+        self.finding_calls.resize(self.findings.len(), call);
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -94,6 +103,18 @@ pub enum Limit {
 }
 
 impl Limit {
+    /// All that [`Limit::name`] gives.
+    pub const NAMES: [&str; 8] = [
+        "overlap",
+        "possibilities",
+        "held",
+        "outbox",
+        "history",
+        "collection",
+        "work",
+        "sessions",
+    ];
+
     pub fn name(&self) -> &'static str {
         match self {
             Limit::Overlap => "overlap",

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::seen::Seen;
 use super::{Codecs, Outcome};
+use crate::TraceId;
 use crate::sessions::{Failure, Fault, Sighting};
 
 /// Positions among a callee's exchanges.
@@ -78,6 +79,7 @@ impl Chosen<'_> {
         let exchange = &self.bound.exchange;
         let binding = exchange.request.as_ref()?;
         let mut sighting = sight(binding, exchange.session.as_ref(), seen, self.fault);
+        sighting.trace_id = seen.headers.and_then(TraceId::of);
         if let Some(retry) = &exchange.retry {
             let key = or_note(seen.key(retry), &mut sighting.fault).flatten();
             sighting.retry_key = key.map(|key| key.as_bytes().to_vec());
@@ -152,6 +154,7 @@ fn sight(
         message: binding.message,
         session,
         retry_key: None,
+        trace_id: None,
         payload,
         fault,
     }

@@ -113,7 +113,7 @@ pub struct Options {
     )]
     record_values: Option<bool>,
 
-    /// Serve /healthz, /readyz and /metrics here
+    /// Serve a live page, /metrics, /healthz and /readyz here
     #[arg(long, env = "SESSC_ADMIN", value_name = "HOST:PORT")]
     admin: Option<Address>,
 
@@ -311,6 +311,7 @@ impl Options {
             key_file: self.key_file.clone(),
             record: self.record.clone(),
             record_values: self.record_values.unwrap_or(false),
+            history: self.admin.is_some(),
             session_wire: Speech::of(ir).has_session_wire(ir.monitor.role),
         })
     }

@@ -144,6 +144,7 @@ impl Proxy {
             ready::add_session_routes(&mut described, std::mem::take(&mut it.described));
             prepared = Some(it);
         }
+        let admin_host = admin.as_ref().map(|address| address.host.clone());
         let admin = match &admin {
             Some(address) => Some(listen(address).await?),
             None => None,
@@ -235,6 +236,7 @@ impl Proxy {
             admin_server.spawn(admin::serve(
                 listener,
                 admin::Subject {
+                    host: admin_host.unwrap_or_default(),
                     ir: Arc::clone(&ir),
                     engine: engine.clone(),
                     routes: routes.clone(),

@@ -218,6 +218,7 @@ impl Vocabulary {
                 retry_key,
                 payload,
                 fault,
+                trace_id: None,
             },
             run: envelope.run,
             deadline: (!timeout.is_zero()).then(|| Instant::now() + timeout),
@@ -266,7 +267,7 @@ impl Vocabulary {
             ..like.or(names.messages.first()).cloned().unwrap_or_default()
         });
         let violation = Violation::out_of_order(&names, unknown, expected);
-        self.engine.report(Some(session), &names, &violation);
+        self.engine.report(Some(session), &names, &violation, None);
         let refusal = Refusal::Violation(violation);
         (!refusal.is_silent()).then(|| refusals::of_refusal(&refusal, &names))
     }

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::engine::Echoes;
 use super::{Abort, Engine, Key};
+use crate::TraceId;
 
 /// A bound message, as a codec read it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +22,8 @@ pub struct Sighting {
     /// One value for each of the message's fields.
     pub payload: Vec<Value>,
     pub fault: Option<Fault>,
+    /// That of its call. A reply to a [`Call`] needs none.
+    pub trace_id: Option<TraceId>,
 }
 
 /// Why a message does not go on. Only a violation is final: the others may be tried again.
@@ -49,6 +52,7 @@ pub struct Call {
     /// None once the call has ended, or if no session follows it.
     pub(super) key: Option<Key>,
     pub(super) echoes: Echoes,
+    pub(super) trace_id: Option<TraceId>,
     pub(super) when_dropped: Failure,
     pub(super) abort: Option<oneshot::Receiver<Refusal>>,
 }
@@ -107,7 +111,8 @@ impl Judged {
 
 impl Call {
     /// Judges the reply. This is pending while the reply is held.
-    pub async fn reply(mut self, sighting: Sighting) -> Result<(), Refusal> {
+    pub async fn reply(mut self, mut sighting: Sighting) -> Result<(), Refusal> {
+        sighting.trace_id = self.trace_id;
         let (engine, echoes) = (&self.engine, &self.echoes);
         let decision;
         if let Some(replica) = engine.replica()

@@ -28,11 +28,20 @@ pub struct Counters {
     pub lost_records: u64,
     /// Sessions in memory now, ended ones included.
     pub sessions: u64,
+    /// Those of them that cannot make room for a new one.
+    pub open_sessions: u64,
     /// Those of them that run under another edition than the current one.
     pub older_sessions: u64,
 }
 
 impl Counters {
+    pub fn violations(&self) -> u64 {
+        self.order_violations
+            + self.refinement_violations
+            + self.timing_violations
+            + self.payload_violations
+    }
+
     pub(crate) fn count_verdict(&mut self, verdict: &Verdict) {
         *match verdict {
             Verdict::Pass => &mut self.passed,

@@ -8,6 +8,7 @@ mod digest;
 mod edition;
 mod engine;
 mod evicted;
+pub(crate) mod history;
 mod intake;
 mod settings;
 mod shared;

@@ -34,6 +34,8 @@ pub struct Settings {
     pub record_values: bool,
     /// The session wire runs on one of the proxy's faces.
     pub session_wire: bool,
+    /// Keep the recent traffic that the admin port shows.
+    pub history: bool,
 }
 
 /// How long sessions are kept, and how many.
@@ -69,6 +71,7 @@ impl Default for Settings {
             record: None,
             record_values: false,
             session_wire: false,
+            history: false,
         }
     }
 }

@@ -386,6 +386,7 @@ impl Replay {
             None => Session::start(monitor, at).expected(monitor),
         };
         let subject = Subject {
+            trace_id: None,
             monitor,
             session: name,
             at,

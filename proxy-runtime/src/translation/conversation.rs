@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::mediation::Inbox;
 use super::{Admitted, Cause, Face, Parcel, Response, Shared};
+use crate::TraceId;
 use crate::codecs::Side;
 use crate::sessions::{Call, Refusal, Sighting};
 
@@ -215,9 +216,14 @@ impl Conversation {
         (ahead, turn)
     }
 
-    pub fn report(&self, face: Face, violation: Box<Violation>) -> Refusal {
+    pub fn report(
+        &self,
+        face: Face,
+        violation: Box<Violation>,
+        trace_id: Option<TraceId>,
+    ) -> Refusal {
         let Shared { engine, faces, .. } = &*self.shared;
-        engine.report(self.key.as_ref(), faces.names(face), &violation);
+        engine.report(self.key.as_ref(), faces.names(face), &violation, trace_id);
         Refusal::Violation(violation)
     }
 }

@@ -258,7 +258,8 @@ impl Turn<'_> {
                 Err(rejection) => faces.violation(from, message, rejection),
             },
         };
-        let refusal = talk.report(from, violation);
+        let trace_id = sighting.trace_id.or(self.beside.sighting.trace_id);
+        let refusal = talk.report(from, violation, trace_id);
         Err(Box::new(match half {
             Side::Request => Response::refusing(refusal),
             Side::Reply => Response::Refused(refusal, half),
@@ -346,6 +347,7 @@ impl Turn<'_> {
             message,
             payload,
             session: talk.key.clone().filter(|_| !is_reply),
+            trace_id: self.beside.sighting.trace_id,
             ..Sighting::default()
         };
         let fits = talk.shared.faces.fits(to, &sighting);

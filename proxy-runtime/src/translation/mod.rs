@@ -184,7 +184,7 @@ impl Conversation {
         let answers = self.caller_answered_by(face, parcel);
         if face == Face::Component {
             return match shared.faces.fault(sighting, shared.faces.has_plan()) {
-                Some(violation) => Err(self.report(face, violation)),
+                Some(violation) => Err(self.report(face, violation, sighting.trace_id)),
                 None => Ok((None, answers)),
             };
         }

@@ -9,6 +9,7 @@ use super::faces::Relayed;
 use super::memory::{Earlier, Success};
 use super::sending::Delivery;
 use super::{Face, Inbound, Parcel, Response, Ticket};
+use crate::TraceId;
 use crate::codecs::Side;
 use crate::sessions::Sighting;
 
@@ -29,7 +30,7 @@ impl Conversation {
             Ok(Some(relayed)) => relayed,
             Ok(None) => return self.settle(caller, Response::Acknowledged),
             Err(violation) => {
-                let refusal = self.report(face, violation);
+                let refusal = self.report(face, violation, parcel.sighting.trace_id);
                 self.settle_any(answers, Response::Refused(refusal.clone(), Side::Reply));
                 return self.settle(caller, Response::refusing(refusal));
             }
@@ -83,6 +84,7 @@ impl Conversation {
             acknowledges,
             one_way,
             remembered,
+            trace_id: parcel.sighting.trace_id,
         };
         tokio::spawn(self.clone().finish(crossing, delivery, gone));
     }
@@ -121,6 +123,7 @@ impl Conversation {
             acknowledges,
             one_way,
             remembered,
+            trace_id,
         } = crossing;
         // What a one-way wire has taken cannot be called back.
         let response = tokio::select! {
@@ -129,6 +132,7 @@ impl Conversation {
         };
         let acknowledged = match response {
             Response::Reply(reply) => {
+                let reply = Sighting { trace_id, ..reply };
                 self.relay_reply(face.other(), reply, caller).await;
                 acknowledges
             }
@@ -143,11 +147,12 @@ impl Conversation {
     }
 
     async fn relay_reply(self: &Arc<Self>, from: Face, reply: Sighting, caller: CallerId) {
+        let trace_id = reply.trace_id;
         let sighting = match self.shared.faces.relay(from, reply) {
             Ok(Some(relayed)) => relayed.sighting,
             Ok(None) => return self.settle(caller, Response::Acknowledged),
             Err(violation) => {
-                let refusal = self.report(from, violation);
+                let refusal = self.report(from, violation, trace_id);
                 return self.settle(caller, Response::Refused(refusal, Side::Reply));
             }
         };
@@ -198,6 +203,7 @@ struct Crossing {
     one_way: bool,
     /// Its ticket, if the proxy answers its retries.
     remembered: Option<u64>,
+    trace_id: Option<TraceId>,
 }
 
 enum Reading {

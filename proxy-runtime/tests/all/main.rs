@@ -16,5 +16,6 @@ mod rpc_messages;
 mod sessions;
 mod start_up;
 mod tls;
+mod trace_ids;
 mod upgrades;
 mod upstreams;

@@ -171,6 +171,12 @@ impl Running {
         read(&self.records)[1..].iter().map(brief).collect()
     }
 
+    /// The `trace_id` of each record after `ready`.
+    pub fn trace_ids(&self) -> Vec<Value> {
+        let records = read(&self.records).into_iter().skip(1);
+        records.map(|record| record["trace_id"].clone()).collect()
+    }
+
     pub async fn admin(&self, path: &str) -> String {
         let mut admin = Socket::connect(self.ready["admin"].as_str().unwrap()).await;
         admin.send(format!("GET {path} HTTP/1.0\r\n\r\n")).await;

@@ -16,6 +16,7 @@ pub use write::{GrpcReply, set_timeout, timeout};
 use super::exchange::{self, Bound, Candidates};
 use super::seen::{Content, Seen};
 use super::{Body, Codecs, Origin, Outcome, paths, refused_upstream};
+use crate::TraceId;
 use crate::sessions::Sighting;
 
 /// A call to a method that the wire binds.
@@ -29,6 +30,8 @@ pub struct GrpcCall {
     /// On a stream, the session of the latest message that named one.
     session: Option<Arc<str>>,
     shared: bool,
+    /// For a stream's replies, which are messages of their own.
+    trace_id: Option<TraceId>,
 }
 
 impl Codecs {
@@ -52,8 +55,9 @@ impl Codecs {
             return None;
         };
         // A server may speak first, and its messages then need the key that the head gave.
+        let streams = streams_requests || streams_replies;
         let session = (first.exchange.session.as_ref())
-            .filter(|key| (streams_requests || streams_replies) && !key.reads_body())
+            .filter(|key| streams && !key.reads_body())
             .and_then(|key| seen.key(key).ok()?);
         Some(GrpcCall {
             codecs: self.clone(),
@@ -63,6 +67,7 @@ impl Codecs {
             streams_replies,
             session,
             shared: false,
+            trace_id: streams.then(|| TraceId::of(&head.headers)).flatten(),
         })
     }
 
@@ -179,6 +184,7 @@ impl GrpcCall {
         Some(match outcome {
             Outcome::Reply(mut sighting) if !self.is_unary() => {
                 sighting.session = self.join(sighting.session, keyless);
+                sighting.trace_id = self.trace_id;
                 Outcome::Reply(sighting)
             }
             outcome => outcome,

@@ -57,6 +57,7 @@ impl Codecs {
 
     pub(in crate::codecs) fn grpc_at(&self, exchange: usize) -> GrpcCall {
         GrpcCall {
+            trace_id: None,
             codecs: self.clone(),
             origin: NOWHERE,
             candidates: smallvec![exchange],

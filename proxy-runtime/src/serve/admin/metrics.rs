@@ -2,8 +2,11 @@
 
 use std::fmt::Write;
 
+use sessc_ir::session::Limit;
+
 use super::Subject;
 use crate::sessions::Counters;
+use crate::sessions::history::Counts;
 use crate::transports::Event;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -16,6 +19,9 @@ pub fn text(subject: &Subject) -> String {
         text: String::new(),
     };
     sessions(&mut out, &subject.engine.counters());
+    if let Some(counts) = subject.engine.history(|history| history.counts.clone()) {
+        labels(&mut out, &counts);
+    }
     for event in Event::ALL {
         let (name, help) = event.describe();
         let routes = subject.routes.iter();
@@ -27,7 +33,35 @@ pub fn text(subject: &Subject) -> String {
         "Memory that counts against --max-buffered.",
         subject.budget.used() as u64,
     );
+    let version = [([env!("CARGO_PKG_VERSION")], 1)];
+    out.by("build_info", "Always 1.", ["version"], version);
     out.text
+}
+
+fn labels(out: &mut Families, counts: &Counts) {
+    let monitor = &counts.edition.ir.monitor;
+    let each = monitor.messages.iter().zip(&counts.verdicts);
+    let verdicts = each.flat_map(|(message, seen)| {
+        let [from, to] = [message.from, message.to].map(|role| monitor.role_name(role));
+        [
+            ("passed", seen.passed),
+            ("unchecked", seen.unchecked),
+            ("refused", seen.refused),
+        ]
+        .map(|(verdict, count)| ([&*message.label, from, to, verdict], count))
+    });
+    out.by(
+        "verdicts_total",
+        "Each message of the current protocol, by verdict.",
+        ["label", "from", "to", "verdict"],
+        verdicts,
+    );
+    out.by(
+        "blame_total",
+        "Violations by the role to blame and the label.",
+        ["blame", "label"],
+        (counts.blame.iter()).map(|((blame, label), count)| ([&**blame, label], *count)),
+    );
 }
 
 fn sessions(out: &mut Families, seen: &Counters) {
@@ -61,7 +95,7 @@ fn sessions(out: &mut Families, seen: &Counters) {
         "limits_total",
         "Messages refused at a limit on sessions.",
         ["limit"],
-        seen.limits.iter().map(|(name, count)| ([*name], *count)),
+        Limit::NAMES.map(|name| ([name], seen.limits.get(name).copied().unwrap_or(0))),
     );
     out.one(
         "sessions",
@@ -78,6 +112,11 @@ fn sessions(out: &mut Families, seen: &Counters) {
         "Reloads by outcome.",
         ["outcome"],
         [(["done"], seen.reloads), (["failed"], seen.failed_reloads)],
+    );
+    out.one(
+        "open_sessions",
+        "Sessions that are followed, and have not ended.",
+        seen.open_sessions,
     );
     out.one(
         "incomplete_sessions_total",

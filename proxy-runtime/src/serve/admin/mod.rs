@@ -1,13 +1,15 @@
-//! Health checks and counters, on a port of their own.
+//! Health checks, counters and the live page, on a port of their own.
 
+mod browsers;
 mod metrics;
+mod views;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ALLOW, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,7 +23,27 @@ use crate::transports::{Budget, Draining, Route};
 const MAX_CONNECTIONS: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Each file of the page, with its path and its type.
+const FILES: [(&str, &str, &str); 7] = [
+    ("/", HTML, include_str!("page/index.html")),
+    ("/page/style.css", CSS, include_str!("page/style.css")),
+    ("/page/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/page/layout.js", SCRIPT, include_str!("page/layout.js")),
+    ("/page/machine.js", SCRIPT, include_str!("page/machine.js")),
+    ("/page/main.js", SCRIPT, include_str!("page/main.js")),
+    (
+        "/page/sequence.js",
+        SCRIPT,
+        include_str!("page/sequence.js"),
+    ),
+];
+const HTML: &str = "text/html; charset=utf-8";
+const CSS: &str = "text/css; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 pub(super) struct Subject {
+    /// As `--admin` has it.
+    pub host: String,
     pub ir: Arc<Ir>,
     pub engine: Engine,
     pub routes: Vec<Arc<Route>>,
@@ -54,30 +76,56 @@ pub(super) async fn serve(listener: TcpListener, subject: Subject) {
 impl Subject {
     fn answer<B>(&self, request: &Request<B>) -> Response<String> {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        let (status, text) = match request.uri().path() {
-            _ if !reads => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into()),
+        match request.uri().path() {
+            _ if !reads => plain(StatusCode::METHOD_NOT_ALLOWED, "use GET"),
             "/readyz" if *self.draining.borrow() => {
-                (StatusCode::SERVICE_UNAVAILABLE, "draining\n".into())
+                plain(StatusCode::SERVICE_UNAVAILABLE, "draining")
             }
             // A proxy that only observes still serves, and must not be taken out of the path.
             "/readyz" if self.engine.store_is_down() => match self.engine.edition().enforces() {
-                true => (StatusCode::SERVICE_UNAVAILABLE, "store down\n".into()),
-                false => (StatusCode::OK, "store down: unchecked\n".into()),
+                true => plain(StatusCode::SERVICE_UNAVAILABLE, "store down"),
+                false => plain(StatusCode::OK, "store down: unchecked"),
             },
-            "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
-            "/metrics" => (StatusCode::OK, metrics::text(self)),
-            _ => (
-                StatusCode::NOT_FOUND,
-                "try /healthz, /readyz or /metrics\n".into(),
+            "/healthz" | "/readyz" => plain(StatusCode::OK, "ok"),
+            _ if browsers::names_another_site(request.headers(), &self.host) => plain(
+                StatusCode::FORBIDDEN,
+                "use this port's IP address, `localhost` or the name in --admin",
             ),
-        };
-        let mut response = Response::new(text);
-        *response.status_mut() = status;
-        let plain = HeaderValue::from_static(metrics::CONTENT_TYPE);
-        response.headers_mut().insert(CONTENT_TYPE, plain);
-        response
-            .headers_mut()
-            .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-        response
+            _ => (self.content(request.uri())).unwrap_or_else(|| {
+                plain(
+                    StatusCode::NOT_FOUND,
+                    "try /, /metrics, /healthz or /readyz",
+                )
+            }),
+        }
     }
+
+    fn content(&self, uri: &Uri) -> Option<Response<String>> {
+        let json = |view: serde_json::Value| ("application/json", view.to_string());
+        let (content_type, body) = match uri.path() {
+            "/metrics" => (metrics::CONTENT_TYPE, metrics::text(self)),
+            "/page/machine.json" => json(views::machine(self)?),
+            "/page/now.json" => json(views::now(self)?),
+            "/page/session.json" => json(views::session(self, uri.query()?)?),
+            path => {
+                let (_, content_type, text) = FILES.into_iter().find(|file| file.0 == path)?;
+                (content_type, text.into())
+            }
+        };
+        Some(respond(StatusCode::OK, content_type, body))
+    }
+}
+
+fn plain(status: StatusCode, line: &str) -> Response<String> {
+    respond(status, "text/plain; charset=utf-8", format!("{line}\n"))
+}
+
+fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+    browsers::restrict(headers);
+    response
 }

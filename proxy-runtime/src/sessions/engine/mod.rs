@@ -8,6 +8,7 @@ mod preparing;
 mod sharing;
 mod translating;
 mod upkeep;
+mod watching;
 
 use std::collections::HashMap;
 use std::io;
@@ -20,6 +21,7 @@ use sessc_ir::{Ir, Time};
 use tokio::sync::oneshot;
 
 use super::call::{Decision, Judged, Release};
+use super::history::History;
 use super::shared::{self, Replica};
 use super::store::{MIN_KEY_BYTES, Store, private_file, random_bytes};
 use super::{
@@ -60,6 +62,7 @@ struct State {
     waiting: HashMap<CallId, Release>,
     aborts: Aborts,
     counters: Counters,
+    history: Option<History>,
     last_call: u64,
     sleeps_until: Time,
     store_failing: bool,
@@ -88,6 +91,7 @@ impl Engine {
         clock.skip_to(table.now());
         let now = clock.now();
         table.adopt_until = now.after(settings.adopt);
+        table.tells_news = settings.history;
         let mut recorder = None;
         if let Some(path) = &settings.record {
             let file = private_file().append(true).open(path);
@@ -102,6 +106,7 @@ impl Engine {
             waiting: HashMap::new(),
             aborts: Aborts::default(),
             counters: Counters::default(),
+            history: settings.history.then(|| History::new(edition.clone())),
             // From the time, so that calls differ from those of earlier starts in the same trace.
             last_call: now.0.unsigned_abs() / 1000,
             sleeps_until: now,
@@ -138,6 +143,7 @@ impl Engine {
         let shared = self.replica().map_or(0, Replica::session_count);
         Counters {
             sessions: (state.table.session_count() + shared) as u64,
+            open_sessions: (state.table.open_count() + shared) as u64,
             older_sessions: state.table.editions.sessions_of_others() as u64,
             lost_records: self.0.records.lost(),
             ..state.counters.clone()
@@ -241,7 +247,7 @@ impl Engine {
 
     fn judge_request(&self, mut sighting: Sighting) -> Judged {
         let name = sighting.session.take();
-        let echoes = self.echoes_of(&sighting);
+        let (echoes, trace_id) = (self.echoes_of(&sighting), sighting.trace_id);
         let prepared = self.prepare(sighting, &Echoes::default());
         self.0.transact(|state| {
             state.last_call += 1;
@@ -261,6 +267,7 @@ impl Engine {
                 id,
                 key,
                 echoes,
+                trace_id,
                 when_dropped: Failure::Definite,
             };
             Judged(call, decision)
@@ -301,6 +308,7 @@ impl Engine {
             shown,
             fault,
             faulty,
+            trace_id,
         }: Prepared,
         step: impl FnOnce(&mut Table, Arrival) -> io::Result<Verdict>,
     ) -> Decision {
@@ -313,7 +321,10 @@ impl Engine {
             ..Line::message(monitor, name, now, &arrival, fault)
         });
         let earlier_records = state.table.effects.records.len();
-        let verdict = match step(&mut state.table, arrival) {
+        let verdict = match state
+            .table
+            .tracing(id, trace_id, |table| step(table, arrival))
+        {
             Ok(verdict) => verdict,
             Err(error) => return Decision::Made(Err(state.store_refusal(&error))),
         };
@@ -379,6 +390,9 @@ impl Shared {
             state.note_store(written.as_ref().copied());
         }
         let effects = &mut state.table.effects;
+        if let Some(history) = &mut state.history {
+            history.note(state.table.editions.current(), effects);
+        }
         effects.taken.clear();
         for record in effects.records.drain(..) {
             state.counters.count_record(&record);

@@ -6,6 +6,7 @@ use sessc_ir::types::Field;
 use sessc_ir::value::Value;
 
 use super::{Echoes, Engine};
+use crate::TraceId;
 use crate::sessions::Sighting;
 
 /// A message on its way to the table, with what its trace line and its record may show.
@@ -16,6 +17,7 @@ pub(super) struct Prepared {
     pub faulty: Vec<String>,
     pub arrival: Arrival,
     pub shown: Option<serde_json::Value>,
+    pub trace_id: Option<TraceId>,
 }
 
 impl Engine {
@@ -58,6 +60,7 @@ impl Engine {
             faulty,
             arrival,
             shown,
+            trace_id: sighting.trace_id,
         }
     }
 }

@@ -69,6 +69,7 @@ impl Engine {
             id,
             key: Some(key.clone()),
             echoes: self.echoes_of(&sighting),
+            trace_id: sighting.trace_id,
             when_dropped: Failure::Definite,
         };
         let (edition, prepared) = (
@@ -111,7 +112,10 @@ impl Engine {
         call: CallId,
         kind: Kind,
         Prepared {
-            mut arrival, shown, ..
+            mut arrival,
+            shown,
+            trace_id,
+            ..
         }: Prepared,
         step: impl Fn(&mut Table, Arrival) -> io::Result<(Option<Key>, Verdict)> + Send + 'static,
     ) -> Message {
@@ -121,11 +125,12 @@ impl Engine {
             edition: edition.clone(),
             id: arrival.message,
             call,
+            trace_id,
             mode: arrival.mode,
             kind,
             step: Box::new(move |table| {
                 let earlier = table.effects.records.len();
-                let judged = step(table, arrival.clone());
+                let judged = table.tracing(call, trace_id, |table| step(table, arrival.clone()));
                 let label = edition.ir.monitor.label(arrival.message);
                 super::show_payload(table, earlier, label, &shown);
                 judged

@@ -8,6 +8,7 @@ use sessc_ir::session::{Phase, Session, Verdict, Violation};
 use sessc_ir::value::Value;
 
 use super::{Engine, State};
+use crate::TraceId;
 use crate::records::Subject;
 use crate::sessions::call::Decision;
 use crate::sessions::{Attached, Attachment, Key, Refusal, Table};
@@ -107,12 +108,14 @@ impl Engine {
         session: Option<&Arc<str>>,
         names: &Monitor,
         violation: &Violation,
+        trace_id: Option<TraceId>,
     ) {
         self.0.transact(|state| {
             let subject = Subject {
                 monitor: names,
                 session,
                 at: state.table.now(),
+                trace_id,
             };
             (state.table.effects.records).push(subject.violation(violation.clone()));
             state.counters.refused += 1;

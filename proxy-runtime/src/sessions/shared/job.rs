@@ -10,6 +10,7 @@ use sessc_ir::session::{CallId, Ending, Mode, Verdict};
 use tokio::sync::oneshot;
 
 use super::findings::Finding;
+use crate::TraceId;
 use crate::sessions::call::{Decision, Release};
 use crate::sessions::{Edition, Key, Table};
 
@@ -20,6 +21,7 @@ pub struct Message {
     pub edition: Arc<Edition>,
     pub id: MessageId,
     pub call: CallId,
+    pub trace_id: Option<TraceId>,
     pub mode: Mode,
     pub kind: Kind,
     /// Gives the key that the call goes on under.

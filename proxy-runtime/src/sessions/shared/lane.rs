@@ -313,6 +313,7 @@ impl Runner {
             monitor: &message.edition.ir.monitor,
             session: key.as_ref().and_then(Key::name),
             at,
+            trace_id: message.trace_id,
         };
         subject.unchecked(Some(message.id), "the session store cannot be used".into())
     }

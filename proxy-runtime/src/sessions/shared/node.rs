@@ -179,6 +179,7 @@ impl Node {
         let catalog = &self.common.catalog;
         let mut table = Table::new(catalog.current(), self.settings.retention());
         let spare: usize = self.partitions.iter().map(|it| it.spare.get()).sum();
+        table.tells_news = self.settings.history;
         table.sessions_elsewhere = self.session_count().saturating_sub(spare);
         if let Some(left) = (self.settings.adopt).checked_sub(catalog.current_since().elapsed()) {
             table.adopt_until = partition_now.after(left);

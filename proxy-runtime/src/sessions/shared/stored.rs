@@ -7,6 +7,7 @@ use sessc_ir::{Ir, Time};
 use super::roster::ReplicaId;
 use super::{PARTITIONS, Trouble};
 use crate::sessions::store::{Seal, key_check};
+use crate::sessions::table::Traces;
 use crate::sessions::{EditionId, Key};
 
 pub const FORMAT_VERSION: u8 = 1;
@@ -42,6 +43,8 @@ pub struct Kept {
     pub edition: EditionId,
     pub session: Session,
     pub active: Time,
+    #[serde(default)]
+    pub traces: Option<Box<Traces>>,
 }
 
 /// The bytes under a session's name. There are none if it is unknown.

@@ -146,7 +146,9 @@ impl<'a> Transaction<'a> {
                 self.table.advance(stored.now);
             }
             match self.at.node.common.catalog.get(kept.edition) {
-                Some(edition) => (self.table).lend(key, &edition, kept.session, kept.active),
+                Some(edition) => {
+                    (self.table).lend(key, &edition, kept.session, kept.active, kept.traces)
+                }
                 None => is_lost = true,
             }
         }
@@ -377,6 +379,7 @@ impl<'a> Transaction<'a> {
             edition: loan.edition,
             session: loan.session,
             active: loan.active,
+            traces: loan.traces,
         });
         remember(&mut stored.commits, self.at.token);
         let stored = Some(stored).filter(|it| it.kept.is_some() || !it.letters.is_empty());

@@ -7,7 +7,7 @@ use sessc_ir::Time;
 use sessc_ir::session::{Event, Session};
 
 use crate::sessions::EditionId;
-use crate::sessions::table::{Attachment, Key};
+use crate::sessions::table::{Attachment, Key, Traces};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[allow(
@@ -40,4 +40,6 @@ pub struct Whole<'a> {
     pub session: Cow<'a, Session>,
     pub attachment: Option<Cow<'a, Attachment>>,
     pub ledger: Option<Cow<'a, Attachment>>,
+    #[serde(default)]
+    pub traces: Option<Cow<'a, Traces>>,
 }

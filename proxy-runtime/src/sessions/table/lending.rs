@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sessc_ir::Time;
 use sessc_ir::session::{CallId, Event, Phase, Session};
 
-use super::{Key, Table};
+use super::{Key, Table, Traces};
 use crate::sessions::{Edition, EditionId};
 
 /// A session as the table gives it back.
@@ -13,14 +13,25 @@ pub struct Loan {
     pub edition: EditionId,
     pub session: Session,
     pub active: Time,
+    pub traces: Option<Box<Traces>>,
     /// When the table would next have looked at it.
     pub wakeup: Option<Time>,
     pub is_dispensable: bool,
 }
 
 impl Table {
-    pub fn lend(&mut self, key: &Key, edition: &Arc<Edition>, session: Session, active: Time) {
+    pub fn lend(
+        &mut self,
+        key: &Key,
+        edition: &Arc<Edition>,
+        session: Session,
+        active: Time,
+        traces: Option<Box<Traces>>,
+    ) {
         let slot = self.insert(edition, key.clone(), session, active);
+        if let Some(tracked) = self.sessions.get_mut(slot) {
+            tracked.traces = traces;
+        }
         self.schedule(slot);
     }
 
@@ -42,6 +53,7 @@ impl Table {
             wakeup: if has_calls { timer } else { tracked.wakeup },
             is_dispensable: tracked.dispensable_since.is_some(),
             session: tracked.session,
+            traces: tracked.traces,
         })
     }
 

@@ -5,8 +5,10 @@ mod editions;
 mod finding;
 mod ledgers;
 mod lending;
+mod news;
 mod persistence;
 mod retention;
+mod traces;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -25,9 +27,12 @@ use super::edition::Editions;
 use super::evicted::Evicted;
 use super::store::{Change, Store};
 use super::{Edition, Retention};
+use crate::TraceId;
 use crate::records::{Record, Subject};
 pub use attachments::{Attached, Attachment};
+pub use news::{Gist, News};
 pub use persistence::Compaction;
+pub use traces::Traces;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Key {
@@ -60,6 +65,7 @@ struct Tracked {
     attachment: Option<Attachment>,
     /// What the session wire does.
     ledger: Option<Attachment>,
+    traces: Option<Box<Traces>>,
     /// The store's segment in which its history begins.
     segment: u64,
 }
@@ -71,6 +77,8 @@ pub struct Effects {
     pub released: Vec<(CallId, Verdict)>,
     pub taken: Vec<EdgeId>,
     pub aborted: Vec<Aborted>,
+    /// Only with [`Table::tells_news`].
+    pub news: Vec<News>,
 }
 
 pub struct Aborted {
@@ -92,7 +100,10 @@ pub struct Table {
     pub calls_are_live: bool,
     /// Sessions that count against the limit, and are in no table.
     pub sessions_elsewhere: usize,
+    pub tells_news: bool,
     pub effects: Effects,
+    /// The call whose message is being judged, if it is part of a trace.
+    traced_call: Option<(CallId, TraceId)>,
     sessions: Slab<Tracked>,
     by_key: HashMap<Key, usize>,
     wakeups: BTreeSet<(Time, usize)>,
@@ -113,6 +124,8 @@ impl Table {
             adopt_until: Time(i64::MIN),
             calls_are_live: true,
             sessions_elsewhere: 0,
+            tells_news: false,
+            traced_call: None,
             effects: Effects::default(),
             sessions: Slab::new(),
             by_key: HashMap::new(),
@@ -127,6 +140,10 @@ impl Table {
 
     pub fn session_count(&self) -> usize {
         self.sessions.len()
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.sessions.len() - self.dispensable.len()
     }
 
     pub fn now(&self) -> Time {
@@ -181,22 +198,35 @@ impl Table {
 
     /// Takes a stored event, and carries out what follows from it.
     fn conclude(&mut self, slot: usize, event: Event) -> Verdict {
+        let gist = self.gist(slot, &event);
         let outcome = self.apply(slot, event);
+        self.tell(slot, gist, &outcome);
         self.effects.released.extend(outcome.released);
         self.effects.taken.extend(outcome.taken);
         if !outcome.findings.is_empty()
             && let Some(tracked) = self.sessions.get(slot)
         {
             let (edition, key) = (tracked.edition.clone(), tracked.key.clone());
-            for finding in outcome.findings {
-                self.find(&edition, &key, finding);
+            // Taken first, since one finding can end the session that the next is about.
+            let calls = outcome.finding_calls.into_iter();
+            let causes: Vec<_> = calls.map(|it| (it, self.trace_of(&key, it))).collect();
+            for (finding, (call, trace_id)) in outcome.findings.into_iter().zip(causes) {
+                self.find(&edition, &key, finding, call, trace_id);
             }
         }
+        self.keep_traces(slot);
         outcome.verdict
     }
 
     /// Puts a finding on record, and aborts its session if the protocol says so.
-    fn find(&mut self, edition: &Edition, key: &Key, finding: Finding) {
+    fn find(
+        &mut self,
+        edition: &Edition,
+        key: &Key,
+        finding: Finding,
+        call: Option<CallId>,
+        trace_id: Option<TraceId>,
+    ) {
         let fatal = match &finding {
             Finding::Violation(violation)
                 if violation.consequence == OnViolation::Abort
@@ -206,7 +236,11 @@ impl Table {
             }
             _ => None,
         };
-        self.report(edition, Some(key), |subject| subject.finding(finding));
+        self.report(edition, Some(key), |subject| Record {
+            call,
+            trace_id,
+            ..subject.finding(finding)
+        });
         if let Some(cause) = fatal {
             self.abort(key, cause);
         }
@@ -265,7 +299,10 @@ impl Table {
         key: Option<&Key>,
         record: impl FnOnce(&Subject) -> Record,
     ) {
+        let own = self.traced_call.map(|(_, trace)| trace);
+        let trace_id = own.or_else(|| self.trace_of(key?, None));
         self.effects.records.push(record(&Subject {
+            trace_id,
             monitor: &edition.ir.monitor,
             session: key.and_then(Key::name),
             at: self.now,
@@ -301,6 +338,7 @@ impl Table {
             wakeup: None,
             dispensable_since: None,
             attachment: None,
+            traces: None,
             ledger: replaced.and_then(|tracked| tracked.ledger),
             segment: 0,
         });

@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use sessc_ir::session::Event;
+use sessc_ir::session::{Event, Outcome};
 use sessc_ir::{Ir, Time};
 
-use super::{Effects, Key, Table, Tracked};
+use super::{Effects, Gist, Key, Table, Tracked};
 use crate::sessions::store::{Change, OpenError, Store, Whole};
 use crate::sessions::{Edition, EditionId, Settings};
 
@@ -31,6 +31,7 @@ impl Tracked {
             session: Cow::Borrowed(&self.session),
             attachment: self.attachment.as_ref().map(Cow::Borrowed),
             ledger: self.ledger.as_ref().map(Cow::Borrowed),
+            traces: self.traces.as_deref().map(Cow::Borrowed),
         }
     }
 }
@@ -74,6 +75,7 @@ impl Table {
         if let Some(tracked) = self.sessions.get_mut(slot) {
             tracked.attachment = whole.attachment.map(Cow::into_owned);
             tracked.ledger = whole.ledger.map(Cow::into_owned).or(tracked.ledger.take());
+            tracked.traces = whole.traces.map(|traces| traces.into_owned().into());
         }
         Ok(())
     }
@@ -100,6 +102,7 @@ impl Table {
                     session,
                     attachment: None,
                     ledger: None,
+                    traces: None,
                 };
                 self.restore(whole, declared)?;
             }
@@ -167,6 +170,7 @@ impl Table {
             let old = std::mem::replace(&mut tracked.key, key.clone());
             self.by_key.remove(&old);
             self.by_key.insert(key.clone(), slot);
+            self.tell(slot, Gist::Renamed(old.clone()), &Outcome::default());
             self.log(&Change::Rename(old, key));
         }
     }

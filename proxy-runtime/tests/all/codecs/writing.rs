@@ -74,6 +74,7 @@ impl Writer {
             message: MessageId(0),
             session: Some("17".into()),
             retry_key: Some(b"r 1".to_vec()),
+            trace_id: None,
             payload: read_fields(&payload, fields, json::Origin::Body).unwrap(),
             fault: None,
         }
