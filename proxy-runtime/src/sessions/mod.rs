@@ -17,10 +17,10 @@ mod table;
 
 pub use call::{Call, Judged, Refusal, Sighting};
 pub use counters::Counters;
-pub(crate) use digest::Digester;
+pub use digest::Digester;
 pub use edition::{Edition, EditionId};
 pub use engine::{Abort, Engine};
-pub(crate) use intake::Intake;
+pub use intake::Intake;
 pub use sessc_ir::session::{Ending, Failure, Fault, Mode};
 pub use settings::{Retention, Settings, StateLocation};
 pub use shared::SharedLocation;
