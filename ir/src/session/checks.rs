@@ -94,10 +94,13 @@ impl View<'_> {
         let Some(&Value::Clock { earliest, latest }) = self.slot(bound.clock) else {
             return Err(EvalError::Unknown);
         };
-        let Value::Duration(limit) = bound.limit.eval(self)? else {
-            return Err(EvalError::Failed("the bound is not a duration"));
+        let limit = match &bound.limit {
+            Expr::Const(Value::Duration(limit)) => limit.get(),
+            computed => match computed.eval(self)? {
+                Value::Duration(limit) => limit.get(),
+                _ => return Err(EvalError::Failed("the bound is not a duration")),
+            },
         };
-        let limit = limit.get();
         Ok(match bound.comparison {
             Comparison::Below => latest.offset(limit + slack - 1),
             Comparison::AtMost => latest.offset(limit + slack),
@@ -108,8 +111,8 @@ impl View<'_> {
 
     /// The last moment that an upper bound permits, if it is known and anybody could meet it.
     pub fn last_moment(&self, cx: &Context, bound: &Bound, slack: i128) -> Option<Time> {
-        let last = self.threshold(bound, slack).ok();
-        last.filter(|last| is_upper(bound) && !cx.was_down_at(*last))
+        let last = is_upper(bound).then(|| self.threshold(bound, slack).ok())?;
+        last.filter(|last| !cx.was_down_at(*last))
     }
 
     /// The first moment that a lower bound permits, if it is known.
@@ -213,7 +216,7 @@ impl View<'_> {
     }
 }
 
-fn is_upper(bound: &Bound) -> bool {
+pub fn is_upper(bound: &Bound) -> bool {
     matches!(bound.comparison, Comparison::Below | Comparison::AtMost)
 }
 

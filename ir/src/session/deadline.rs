@@ -1,6 +1,6 @@
 //! When silence becomes a fault, and when a session ends by expiry.
 
-use super::checks::View;
+use super::checks::{View, is_upper};
 use super::context::Context;
 use super::position::{Position, Strand, StrandId};
 use crate::Time;
@@ -36,8 +36,12 @@ impl Position {
 
     pub fn deadline_of<'a>(&self, cx: &Context<'a>, strand: &Strand) -> Option<Deadline<'a>> {
         let state = cx.state(strand.state);
+        let can_close = |edge: &Edge| edge.bounds.iter().any(is_upper);
         // Nothing is due before the branches end, and they may yet restart the clock.
-        if state.is_final || !self.branches_may_end(cx, strand) {
+        if state.is_final
+            || !state.edges.iter().all(can_close)
+            || !self.branches_may_end(cx, strand)
+        {
             return None;
         }
         let closes = |edge: &'a Edge| {

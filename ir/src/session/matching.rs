@@ -1,7 +1,5 @@
 //! Finds the moves that a message can make from one position, or the reason why it has none.
 
-use smallvec::SmallVec;
-
 use super::checks::{Objection, View, Writes};
 use super::context::Context;
 use super::deadline::Spent;
@@ -22,8 +20,6 @@ pub struct Query<'a> {
     /// The message goes on whatever its guards say.
     pub forced: bool,
 }
-
-pub type Moves = SmallVec<[(Move, Writes); 1]>;
 
 /// How long a peer's message that is not yet due may be held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,8 +61,14 @@ impl<'a> Rejection<'a> {
 }
 
 impl Position {
-    pub fn moves<'a>(&self, cx: &Context<'a>, query: &Query) -> Result<Moves, Rejection<'a>> {
-        let mut moves = Moves::new();
+    /// Hands over each move that the message can make, and fails if there is none.
+    pub fn moves<'a>(
+        &self,
+        cx: &Context<'a>,
+        query: &Query,
+        mut found: impl FnMut(Move, Writes),
+    ) -> Result<(), Rejection<'a>> {
+        let mut last_found = None;
         let mut rejection = Rejection::default();
         let mut objecting = Vec::new();
         // A call that began in time may be answered after the expiry.
@@ -82,9 +84,9 @@ impl Position {
                 rejection.patience = Patience::Unlimited;
                 return;
             }
-            if moves.last().is_some_and(|(last, _): &(Move, _)| {
-                last.edge == step.edge && self.are_twins(cx, last.strand, strand)
-            }) {
+            if last_found
+                .is_some_and(|(edge, last)| edge == step.edge && self.are_twins(cx, last, strand))
+            {
                 return;
             }
             let view = View {
@@ -101,7 +103,10 @@ impl Position {
                 view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !is_reply))
             };
             match checked.and_then(|()| view.writes(edge, query.forced)) {
-                Ok(writes) => moves.push((step.numbering(query.run), writes)),
+                Ok(writes) => {
+                    last_found = Some((step.edge, step.strand));
+                    found(step.numbering(query.run), writes);
+                }
                 Err(objection) => {
                     objecting.push(strand.id);
                     rejection.merge(Rejection {
@@ -115,8 +120,8 @@ impl Position {
                 }
             }
         });
-        if !moves.is_empty() {
-            return Ok(moves);
+        if last_found.is_some() {
+            return Ok(());
         }
         rejection.patience = rejection.patience.max(self.patience(cx, query, &objecting));
         Err(rejection)

@@ -229,7 +229,7 @@ impl Position {
                 let step = Move {
                     strand: strand.id,
                     owner: strand.owner,
-                    hops: hops.into(),
+                    hops: SmallVec::from_slice(hops),
                     edge,
                     number: 0,
                 };

@@ -43,22 +43,46 @@ impl Possibilities {
         cx: &Context<'a>,
         it: &Candidate,
     ) -> Result<Option<EdgeId>, Rejection<'a>> {
+        // Nearly always there is one account, and one way for it to go on.
+        let mut ways = Ways::new();
+        if let [only] = &mut self.all[..]
+            && !only.is_dormant()
+            && only.ways(cx, it, &mut ways).is_ok()
+            && ways.len() == 1
+            && let Some(way) = ways.pop()
+        {
+            let edge = way.edge();
+            only.accept(cx, it, way);
+            self.tidy(cx);
+            return Ok(edge);
+        }
+        self.judge_each(cx, it)
+    }
+
+    fn judge_each<'a>(
+        &mut self,
+        cx: &Context<'a>,
+        it: &Candidate,
+    ) -> Result<Option<EdgeId>, Rejection<'a>> {
         let mut rejection = Rejection::default();
-        let mut accepting: SmallVec<[Ways; 1]> = SmallVec::new();
+        let mut accepting = Vec::new();
         let mut revived = Vec::new();
         let mut complete = !self.pruned;
         let mut allowed = false;
         for possibility in &mut self.all {
             if possibility.is_dormant() {
-                accepting.push(possibility.ways(cx, it).unwrap_or_default());
+                let mut ways = Ways::new();
+                let _decides_nothing = possibility.ways(cx, it, &mut ways);
+                accepting.push(ways);
                 continue;
             }
             let mut ways_of = |possibility: &Possibility| {
-                let ways = possibility
-                    .ways(cx, it)
-                    .map_err(|more| rejection.merge(more));
-                allowed |= ways.is_ok();
-                ways.unwrap_or_default()
+                let mut ways = Ways::new();
+                match possibility.ways(cx, it, &mut ways) {
+                    Ok(()) => allowed = true,
+                    Err(more) => rejection.merge(more),
+                }
+                ways
             };
             let ways = ways_of(possibility);
             if ways.is_empty() {
@@ -80,25 +104,18 @@ impl Possibilities {
         let edge = all_ways().find_map(Way::edge);
         let repeats = all_ways().any(Way::is_retry) && edge.is_some();
         self.pruned = !complete;
-        if let ([only], [ways], []) = (&mut self.all[..], &mut accepting[..], &revived[..])
-            && ways.len() == 1
-            && let Some(way) = ways.pop()
-        {
-            only.accept(cx, it, way);
-        } else {
-            let before = self.iter().count();
-            let current = accepting.into_iter().zip(std::mem::take(&mut self.all));
-            let mut all: Vec<_> = current.chain(revived).collect();
-            // Those that will be dormant go last, where a limit drops them first.
-            all.sort_by_key(|(ways, possibility)| ways.is_empty() || possibility.is_dormant());
-            self.branch(cx, it, all.into_iter());
-            self.merge_equivalent(cx);
-            if repeats {
-                let keep = READINGS_OF_REPEATS.max(before);
-                let middle = keep / 2..self.iter().count().saturating_sub(keep - keep / 2);
-                if !middle.is_empty() {
-                    self.all.drain(middle);
-                }
+        let before = self.iter().count();
+        let current = accepting.into_iter().zip(std::mem::take(&mut self.all));
+        let mut all: Vec<_> = current.chain(revived).collect();
+        // Those that will be dormant go last, where a limit drops them first.
+        all.sort_by_key(|(ways, possibility)| ways.is_empty() || possibility.is_dormant());
+        self.branch(cx, it, all.into_iter());
+        self.merge_equivalent(cx);
+        if repeats {
+            let keep = READINGS_OF_REPEATS.max(before);
+            let middle = keep / 2..self.iter().count().saturating_sub(keep - keep / 2);
+            if !middle.is_empty() {
+                self.all.drain(middle);
             }
         }
         self.tidy(cx);

@@ -50,6 +50,8 @@ struct Tables {
     exchanges: Vec<Bound>,
     messages: Vec<Message>,
     max_body: usize,
+    /// Headers that have a new value on most calls.
+    unique_headers: Vec<HeaderName>,
 }
 
 /// Where a call arrived. No two connections have the same number, even across a restart.
@@ -121,6 +123,9 @@ impl Codecs {
             exchanges: Vec::new(),
             messages: ir.monitor.messages.clone(),
             max_body,
+            unique_headers: ["grpc-timeout", "traceparent"]
+                .map(HeaderName::from_static)
+                .into(),
         };
         for wire in &ir.wires {
             let own = wire.exchanges.iter().filter(|e| e.callee == callee);
@@ -130,7 +135,28 @@ impl Codecs {
                 tables.exchanges.extend(own);
             }
         }
+        for Bound { exchange, .. } in &tables.exchanges {
+            let keys = exchange.session.iter().chain(&exchange.retry);
+            for input in keys.flat_map(|key| &key.inputs) {
+                if let Source::Header(name, _) = &input.source
+                    && let Ok(name) = name.parse()
+                    && !tables.unique_headers.contains(&name)
+                {
+                    tables.unique_headers.push(name);
+                }
+            }
+        }
         Codecs(Arc::new(tables))
+    }
+
+    /// Keeps values that seldom come twice out of HPACK's table, which is searched through all the
+    /// values of a name.
+    pub fn exempt_from_indexing(&self, headers: &mut HeaderMap) {
+        for name in &self.0.unique_headers {
+            if let Some(value) = headers.get_mut(name) {
+                value.set_sensitive(true);
+            }
+        }
     }
 
     pub fn has_grpc(&self) -> bool {

@@ -19,10 +19,10 @@ impl Digester {
     }
 
     pub fn of_values(&self, values: &[Value]) -> u64 {
-        let mut hasher = blake3::Hasher::new_keyed(&self.key);
-        // A hasher takes every write, and a value always has an encoding.
-        let _ = rmp_serde::encode::write(&mut hasher, values);
-        shorten(hasher.finalize())
+        let mut bytes = Vec::with_capacity(128);
+        // Memory takes every write, and a value always has an encoding.
+        let _ = rmp_serde::encode::write(&mut bytes, values);
+        self.of_bytes(&bytes)
     }
 }
 

@@ -17,11 +17,23 @@ pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
     pub at: Option<f64>,
-    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        borrow,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "borrowed"
+    )]
     pub from: Option<Cow<'a, str>>,
-    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        borrow,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "borrowed"
+    )]
     pub to: Option<Cow<'a, str>>,
-    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        borrow,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "borrowed"
+    )]
     pub label: Option<Cow<'a, str>>,
     /// `null` is a wrong payload, and differs from none at all.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
@@ -109,6 +121,14 @@ pub fn time(seconds: f64) -> Option<Time> {
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)
+}
+
+/// serde borrows for a `Cow` only where it is a field of its own.
+fn borrowed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'de, str>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+    Ok(Option::<Text>::deserialize(deserializer)?.map(|text| text.0))
 }
 
 impl<'de> Deserialize<'de> for Name {

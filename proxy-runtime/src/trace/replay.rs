@@ -1,6 +1,6 @@
 //! Gives a trace the verdicts of an enforcing proxy.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
@@ -9,7 +9,6 @@ use std::time::Duration;
 use sessc_ir::json::{self, Origin};
 use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
 use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Failure, Fault, Phase, Session, Verdict};
-use sessc_ir::value::Value;
 use sessc_ir::{Ir, Time};
 
 use super::line::{Line, Number, Start, time};
@@ -33,8 +32,8 @@ struct Replay {
     table: Table,
     intake: Intake,
     digester: Digester,
-    roles: HashMap<String, RoleId>,
-    messages: HashMap<String, Vec<MessageId>>,
+    roles: BTreeMap<String, RoleId>,
+    messages: BTreeMap<String, Vec<MessageId>>,
     /// Requests that would not have gone on. The trace may still hold their replies.
     refused: HashMap<(Option<Arc<str>>, CallId), RoleId>,
     /// The sessions of the open calls whose reply may bring a key.
@@ -44,7 +43,7 @@ struct Replay {
     line_number: u64,
     /// A proxy wrote the trace, so it tells how every call ended.
     recorded: bool,
-    taken: HashSet<EdgeId>,
+    taken: BTreeSet<EdgeId>,
     summary: Summary,
 }
 
@@ -86,7 +85,7 @@ fn new_table(edition: &Arc<Edition>) -> Table {
 
 impl Replay {
     fn new(ir: Arc<Ir>) -> Replay {
-        let mut messages: HashMap<_, Vec<_>> = HashMap::new();
+        let mut messages: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, message) in (0..).map(MessageId).zip(&ir.monitor.messages) {
             messages.entry(message.label.clone()).or_default().push(id);
         }
@@ -104,7 +103,7 @@ impl Replay {
             names: HashMap::new(),
             line_number: 0,
             recorded: false,
-            taken: HashSet::new(),
+            taken: BTreeSet::new(),
             summary: Summary::default(),
             ir,
         }
@@ -135,15 +134,15 @@ impl Replay {
         if !text.starts_with('{') {
             return Err("it is not a JSON object; a trace has one on each line".into());
         }
-        let line = serde_json::from_str(text).map_err(|error| {
+        let mut line = serde_json::from_str(text).map_err(|error| {
             let message = error.to_string();
             let cause = message.split(" at line ").next().unwrap_or_default();
             format!("{cause}, at column {}", error.column())
         })?;
-        self.play(line)
+        self.play(&mut line)
     }
 
-    fn play(&mut self, mut line: Line) -> Result<(), String> {
+    fn play(&mut self, line: &mut Line) -> Result<(), String> {
         let at = moment(line.at.ok_or("it has no `at`")?)?;
         if let Some(start) = &line.start {
             return self.start(start, at);
@@ -214,7 +213,7 @@ impl Replay {
         &mut self,
         name: Option<Arc<str>>,
         call: Option<CallId>,
-        line: Line,
+        line: &Line,
     ) -> Result<(), String> {
         let (Some(from), Some(to), Some(label)) = (&line.from, &line.to, &line.label) else {
             return Err("a message needs `from`, `to` and `label`".into());
@@ -235,7 +234,7 @@ impl Replay {
         }
         let passed = match found {
             Some((id, message)) => {
-                let arrival = self.arrival(id, message, call, &line);
+                let arrival = self.arrival(id, message, call, line);
                 self.judge(name.clone(), message, arrival, line.refused.is_some())
             }
             None => {
@@ -294,21 +293,29 @@ impl Replay {
         let absent = serde_json::Value::Object(serde_json::Map::new());
         let payload = line.payload.as_ref().unwrap_or(&absent);
         let read = |fields| json::read_fields(payload, fields, Origin::Trace);
-        let each: Vec<_> = message.fields.chunks(1).map(read).collect();
-        let wrong = each.iter().find_map(|it| it.clone().err());
-        let wrong = wrong.or_else(|| read(&[]).err()).map(|e| e.to_string());
+        let mut misfits = Vec::new();
+        let (payload, wrong) = match read(&message.fields) {
+            Ok(values) => (values, None),
+            Err(first) => {
+                let each = message
+                    .fields
+                    .chunks(1)
+                    .map(|field| read(field).ok()?.pop());
+                let each = each.inspect(|value| misfits.push(value.is_none()));
+                (
+                    each.map(Option::unwrap_or_default).collect(),
+                    Some(first.to_string()),
+                )
+            }
+        };
         let invalid = line.invalid.clone().or(wrong).map(Fault::Invalid);
         let fault = line.unreadable.clone().map(Fault::Unreadable).or(invalid);
         let is_faulty = |index: usize| {
             let field = message.fields.get(index);
-            each.get(index).is_some_and(Result::is_err)
+            misfits.get(index) == Some(&true)
                 || field.is_some_and(|field| line.faulty.contains(&field.name))
         };
         let fault = fault.filter(|_| !self.intake.excuses(id, is_faulty));
-        let value = |it: Result<Vec<_>, _>| it.ok().and_then(|mut one| one.pop());
-        let payload = (each.into_iter().map(value))
-            .map(|value| value.unwrap_or(Value::Unknown))
-            .collect();
         let arrival = Arrival {
             message: id,
             payload,

@@ -1,6 +1,6 @@
 //! What a replay found, for somebody who is about to enforce the protocol.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -68,7 +68,7 @@ impl Summary {
     }
 
     /// One line of a protocol can be several edges. It counts as taken if any of them was.
-    pub(super) fn note_coverage(&mut self, monitor: &Monitor, taken: &HashSet<EdgeId>) {
+    pub(super) fn note_coverage(&mut self, monitor: &Monitor, taken: &BTreeSet<EdgeId>) {
         let edges = || {
             (0..).zip(&monitor.states).flat_map(|(state, contents)| {
                 let state = StateId(state);
@@ -77,7 +77,7 @@ impl Summary {
             })
         };
         let covered = edges().filter(|(id, _)| taken.contains(id));
-        let mut seen: HashSet<_> = covered.map(|(_, e)| (&e.source, e.message)).collect();
+        let mut seen: BTreeSet<_> = covered.map(|(_, e)| (&e.source, e.message)).collect();
         let missed = edges().filter(|(_, edge)| seen.insert((&edge.source, edge.message)));
         let missed = missed.map(|(_, e)| (e.source.clone(), monitor.label(e.message).into()));
         self.never_taken = missed.collect();

@@ -4,10 +4,12 @@ use super::{Entry, Fate, Possibility, Remembered, Standing};
 use crate::monitor::{Carriage, MessageId, SlotId};
 use crate::session::context::Context;
 use crate::session::matching::{Query, Rejection};
-use crate::session::position::{Position, Serial};
+use crate::session::position::{Move, Position, Serial};
 
 /// Past this length, the journal keeps only what an open call may have to undo.
 const JOURNAL_WINDOW: usize = 256;
+/// An empty journal keeps room for this many entries, since most calls need one.
+const JOURNAL_ROOM: usize = 4;
 /// Requests with a retry key that are remembered after they have left the journal.
 const REMEMBERED: usize = 1024;
 
@@ -43,12 +45,19 @@ impl Entry {
             run: self.owner.given_number(),
             forced: false,
         };
-        let mut moves = position.moves(cx, &query).or_else(|rejection| {
+        let mut chosen: Option<(Move, _)> = None;
+        let mut choose = |step: Move, writes| {
+            let is_better =
+                |(other, _): &(Move, _)| other.edge != self.edge && step.edge == self.edge;
+            if chosen.as_ref().is_none_or(is_better) {
+                chosen = Some((step, writes));
+            }
+        };
+        if let Err(rejection) = position.moves(cx, &query, &mut choose) {
             query.forced = lenient || self.forced;
-            position.moves(cx, &query).map_err(|_| rejection)
-        })?;
-        let same = moves.iter().position(|(step, _)| step.edge == self.edge);
-        let (step, writes) = moves.swap_remove(same.unwrap_or(0));
+            (position.moves(cx, &query, choose)).map_err(|_| rejection)?;
+        }
+        let (step, writes) = chosen.ok_or_else(Rejection::default)?;
         self.edge = step.edge;
         self.owner = position.take(cx, &step, writes, self.serial, self.moments);
         if self.abandons_run {
@@ -62,7 +71,7 @@ impl Possibility {
     /// Call this before the position changes by an entry that will be kept.
     pub(super) fn open_journal(&mut self) {
         if self.base.is_none() {
-            self.base = Some(Box::new(self.position.clone()));
+            self.base = Some(self.position.clone());
         }
     }
 
@@ -73,7 +82,7 @@ impl Possibility {
         cx: &Context<'a>,
         lenient: impl Fn(&Entry) -> bool,
     ) -> Result<Vec<Serial>, Rejection<'a>> {
-        let Some(mut position) = self.base.as_deref().cloned() else {
+        let Some(mut position) = self.base.clone() else {
             return Ok(Vec::new());
         };
         let mut orphans = Vec::new();
@@ -99,7 +108,7 @@ impl Possibility {
     }
 
     pub(super) fn position_before(&self, cx: &Context, index: usize) -> Option<Position> {
-        let mut position = self.base.as_deref()?.clone();
+        let mut position = self.base.clone()?;
         for entry in self.journal.range(..index).filter(|entry| !entry.parked) {
             entry.clone().retake(cx, &mut position, true).ok()?;
         }
@@ -172,7 +181,7 @@ impl Possibility {
             self.remember(cx, &entry);
         }
         if self.journal.is_empty() {
-            self.journal.shrink_to_fit();
+            self.journal.shrink_to(JOURNAL_ROOM);
         }
     }
 

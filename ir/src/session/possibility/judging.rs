@@ -1,6 +1,6 @@
 //! The ways in which one possibility can accept a message: as new, as a retry or as a reply.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::journal::is_request_like;
 use super::{Attempt, Entry, Fate, Possibility, Standing};
@@ -24,6 +24,8 @@ pub struct Candidate<'a> {
 pub struct Way(Acceptance);
 
 pub type Ways = SmallVec<[Way; 1]>;
+
+type Found<'a> = Result<(), Rejection<'a>>;
 
 // The large variant is the usual one, and none outlives its step.
 #[allow(clippy::large_enum_variant)]
@@ -85,17 +87,18 @@ impl Candidate<'_> {
 }
 
 impl Possibility {
-    pub fn ways<'a>(&self, cx: &Context<'a>, it: &Candidate) -> Result<Ways, Rejection<'a>> {
+    /// Adds to `ways`, and fails if there are none.
+    pub fn ways<'a>(&self, cx: &Context<'a>, it: &Candidate, ways: &mut Ways) -> Found<'a> {
         let Arrival { message, call, .. } = *it.arrival;
         let is_reply_to = |attempt: &&Attempt| match call {
             Some(_) => attempt.call == call && cx.sender(attempt.message) != cx.sender(message),
             None => attempt.call.is_none() && cx.answers(message, attempt.message),
         };
         if let Some(attempt) = self.attempts.iter().find(is_reply_to) {
-            let as_reply = self.reply_ways(cx, it, *attempt);
+            let as_reply = self.reply_ways(cx, it, *attempt, ways);
             return match call {
                 Some(_) => as_reply,
-                None => either(as_reply, self.new_ways(cx, it, None)),
+                None => either(as_reply, self.new_ways(cx, it, None, ways)),
             };
         }
         if self.journal.len() >= MAX_HISTORY {
@@ -104,17 +107,21 @@ impl Possibility {
         if self.attempts.len() >= MAX_OVERLAP {
             return Err(Rejection::over_limit(Limit::Overlap));
         }
-        let retry = |(request, owner)| smallvec![Way(Acceptance::Retry { request, owner })];
+        let retry = |(request, owner)| Way(Acceptance::Retry { request, owner });
         let Some(identity) = it.arrival.identity else {
-            return self.new_ways(cx, it, None);
+            return self.new_ways(cx, it, None, ways);
         };
         if let Some(earlier) = self.with_same_key(message, identity) {
-            return Ok(retry(earlier));
+            ways.push(retry(earlier));
+            return Ok(());
         }
         // With no key to tell, a repeat that the protocol also allows as new may be either.
         match self.last_if_equal(cx, message, identity) {
-            Some(earlier) => either(Ok(retry(earlier)), self.new_ways(cx, it, None)),
-            None => self.new_ways(cx, it, None),
+            Some(earlier) => {
+                ways.push(retry(earlier));
+                self.new_ways(cx, it, None, ways).or(Ok(()))
+            }
+            None => self.new_ways(cx, it, None, ways),
         }
     }
 
@@ -156,7 +163,8 @@ impl Possibility {
         cx: &Context<'a>,
         it: &Candidate,
         answering: Option<Attempt>,
-    ) -> Result<Ways, Rejection<'a>> {
+        ways: &mut Ways,
+    ) -> Found<'a> {
         let query = Query {
             message: it.arrival.message,
             payload: &it.arrival.payload,
@@ -165,9 +173,9 @@ impl Possibility {
             run: it.arrival.run,
             forced: it.forced,
         };
-        let moves = self.position.moves(cx, &query)?.into_iter();
-        let way = |(step, writes)| Way(Acceptance::New(step, writes, answering));
-        Ok(moves.map(way).collect())
+        self.position.moves(cx, &query, |step, writes| {
+            ways.push(Way(Acceptance::New(step, writes, answering)));
+        })
     }
 
     fn reply_ways<'a>(
@@ -175,7 +183,8 @@ impl Possibility {
         cx: &Context<'a>,
         it: &Candidate,
         attempt: Attempt,
-    ) -> Result<Ways, Rejection<'a>> {
+        ways: &mut Ways,
+    ) -> Found<'a> {
         let request = attempt.request;
         let close = || Way(Acceptance::Close(attempt));
         let answered_long_ago = (self.remembered.iter()).any(|r| r.serial == request && r.answered);
@@ -183,15 +192,17 @@ impl Possibility {
             return Err(Rejection::default());
         }
         if attempt.standing == Standing::Void || answered_long_ago {
-            return Ok(smallvec![close()]);
+            ways.push(close());
+            return Ok(());
         }
         if self.entry(request).is_some_and(|entry| entry.parked) {
-            return Ok(smallvec![Way(Acceptance::Park(attempt))]);
+            ways.push(Way(Acceptance::Park(attempt)));
+            return Ok(());
         }
         let since_request = self.journal.iter().enumerate().rev();
         let mut since_request = since_request.take_while(|(_, entry)| entry.serial != request);
         let Some((index, _)) = since_request.find(|(_, e)| e.answers == Some(request)) else {
-            return self.new_ways(cx, it, Some(attempt));
+            return self.new_ways(cx, it, Some(attempt), ways);
         };
         let mut replaced = self.clone();
         replaced.close(attempt.call, request);
@@ -201,12 +212,14 @@ impl Possibility {
         let orphans = replaced.rebuild(cx, |entry| entry.serial != it.serial)?;
         // The caller has acted on the earlier reply in a way that this one would not allow.
         if !orphans.is_empty() {
-            return Ok(smallvec![close()]);
+            ways.push(close());
+            return Ok(());
         }
         let edge = replaced.journal.get(index).map(|entry| entry.edge);
         let replace = Acceptance::Replace(Box::new(replaced), edge.unwrap_or_default());
-        let either_reply = attempt.overlapped.then(close);
-        Ok([Way(replace)].into_iter().chain(either_reply).collect())
+        ways.push(Way(replace));
+        ways.extend(attempt.overlapped.then(close));
+        Ok(())
     }
 
     pub fn accept(&mut self, cx: &Context, it: &Candidate, way: Way) {
@@ -355,19 +368,10 @@ impl Possibility {
     }
 }
 
-fn either<'a>(
-    first: Result<Ways, Rejection<'a>>,
-    second: Result<Ways, Rejection<'a>>,
-) -> Result<Ways, Rejection<'a>> {
-    match (first, second) {
-        (Ok(mut ways), more) => {
-            ways.extend(more.unwrap_or_default());
-            Ok(ways)
-        }
-        (Err(_), Ok(ways)) => Ok(ways),
-        (Err(mut rejection), Err(other)) => {
-            rejection.merge(other);
-            Err(rejection)
-        }
-    }
+fn either<'a>(first: Found<'a>, second: Found<'a>) -> Found<'a> {
+    let (Err(mut rejection), Err(other)) = (first, second) else {
+        return Ok(());
+    };
+    rejection.merge(other);
+    Err(rejection)
 }

@@ -11,6 +11,7 @@ mod judging;
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::context::Context;
 use super::position::{Moments, Position, Serial, StrandId};
@@ -23,9 +24,9 @@ pub use judging::{Candidate, Way, Ways};
 pub struct Possibility {
     pub position: Position,
     /// The position before the journal's first entry. None while the journal is empty.
-    base: Option<Box<Position>>,
+    base: Option<Position>,
     journal: VecDeque<Entry>,
-    attempts: Vec<Attempt>,
+    attempts: SmallVec<[Attempt; 1]>,
     /// Requests that have left the journal and can still be retried, oldest first.
     remembered: VecDeque<Remembered>,
 }
@@ -106,7 +107,7 @@ impl Possibility {
             position: Position::start(cx),
             base: None,
             journal: VecDeque::new(),
-            attempts: Vec::new(),
+            attempts: SmallVec::new(),
             remembered: VecDeque::new(),
         }
     }

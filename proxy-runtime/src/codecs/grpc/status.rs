@@ -1,6 +1,6 @@
 //! How a gRPC call ends.
 
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::sessions::Failure;
@@ -15,13 +15,15 @@ const OUT_OF_RANGE: u16 = 11;
 const UNIMPLEMENTED: u16 = 12;
 const UNAUTHENTICATED: u16 = 16;
 
+static HEADER: HeaderName = HeaderName::from_static("grpc-status");
+
 /// Clients commonly refuse more than 8 KiB of trailers, and would then show no reason at all.
 const MAX_MESSAGE: usize = 2048;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 /// The call's status, unless it has none or several.
 pub fn code(trailers: &HeaderMap) -> Option<u16> {
-    let mut values = trailers.get_all("grpc-status").iter();
+    let mut values = trailers.get_all(&HEADER).iter();
     let first = values.next()?;
     let agreed = values.all(|other| other == first).then_some(first)?;
     agreed.to_str().ok()?.parse().ok()

@@ -101,11 +101,11 @@ impl Builder {
         match (kind, shape) {
             (_, Shape::Record(reads)) => {
                 self.spend(reads.len())?;
-                let fields = reads
-                    .iter()
-                    .map(|r| self.follow(message, &r.path, &r.shape));
-                let fields: SmallVec<[Value; 6]> = fields.collect::<Result<_, _>>()?;
-                Ok(Value::Record(fields.into_iter().collect()))
+                let mut fields: Arc<[Value]> = reads.iter().map(|_| Value::Unknown).collect();
+                for (field, read) in Arc::make_mut(&mut fields).iter_mut().zip(reads) {
+                    *field = self.follow(message, &read.path, &read.shape)?;
+                }
+                Ok(Value::Record(fields))
             }
             (ProtoKind::Wrapper(inner), _) => {
                 let mut value = Raw::Varint(0);

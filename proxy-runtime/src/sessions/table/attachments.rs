@@ -59,7 +59,7 @@ impl Table {
         }
         let change = Change::Attach(key, Cow::Borrowed(&attachment));
         self.keep(edition, name, &change, |tracked| {
-            tracked.attachment = Some(attachment.clone());
+            tracked.attachment = Some(attachment.clone().into());
         })
     }
 

@@ -31,7 +31,7 @@ impl Table {
     /// The session, if this edition's numbers mean anything in it.
     pub fn session_under(&self, edition: &Edition, key: &Key) -> Option<&Session> {
         let tracked = self.sessions.get(*self.by_key.get(key)?)?;
-        (tracked.edition.id == edition.id).then_some(&tracked.session)
+        (tracked.edition.id == edition.id).then(|| &*tracked.session)
     }
 
     /// Whether this edition's message would be judged in a session that the edition has already.

@@ -81,13 +81,21 @@ impl Table {
         born: Option<Arc<str>>,
         mut arrival: Arrival,
     ) -> io::Result<(Key, Verdict)> {
-        if let Some(refusal) = self.session(&key).and_then(Session::aborted).cloned() {
-            return Ok((key, Verdict::Refused(refusal.into())));
-        }
-        let open = arrival.call.is_some_and(|call| self.is_open(&key, call));
-        let Some(&slot) = self.by_key.get(&key).filter(|_| open) else {
+        let slot = self.by_key.get(&key).copied();
+        let Some((slot, tracked)) = slot.and_then(|slot| Some((slot, self.sessions.get(slot)?)))
+        else {
             return Ok((key, Verdict::Unchecked));
         };
+        if let Some(refusal) = tracked.session.aborted().cloned() {
+            return Ok((key, Verdict::Refused(refusal.into())));
+        }
+        if !tracked
+            .session
+            .open_calls()
+            .any(|open| Some(open) == arrival.call)
+        {
+            return Ok((key, Verdict::Unchecked));
+        }
         let born = born.filter(|name| name.len() <= MAX_KEY_BYTES && key.name() != Some(name));
         if let Some(name) = born.filter(|name| self.is_free(name, &key, arrival.call)) {
             return self.give_birth(slot, key, Key::Named(name), arrival);

@@ -15,19 +15,19 @@ use crate::sessions::store::Change;
 impl Table {
     pub fn ledger(&self, name: &Arc<str>) -> Option<&Attachment> {
         let slot = self.by_key.get(&Key::Named(name.clone()))?;
-        self.sessions.get(*slot)?.ledger.as_ref()
+        self.sessions.get(*slot)?.ledger.as_deref()
     }
 
     pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Edition, &Session)> {
         let kept = (self.sessions.iter()).filter(|(_, tracked)| tracked.ledger.is_some());
-        kept.filter_map(|(_, it)| Some((it.key.name()?, &*it.edition, &it.session)))
+        kept.filter_map(|(_, it)| Some((it.key.name()?, &*it.edition, &*it.session)))
     }
 
     /// Starts the session if need be, since even a refusal must be remembered.
     pub fn keep_ledger(&mut self, name: Arc<str>, ledger: Attachment) -> io::Result<Verdict> {
         let change = Change::Ledger(Key::Named(name.clone()), Cow::Borrowed(&ledger));
         self.keep(&self.editions.current().clone(), name, &change, |tracked| {
-            tracked.ledger = Some(ledger.clone());
+            tracked.ledger = Some(ledger.clone().into());
         })
     }
 
@@ -59,7 +59,7 @@ impl Table {
             }) = self.sessions.get_mut(slot)
             && (edition.ir.monitor.slots.iter()).any(|it| matches!(it.kind, SlotKind::Clock { .. }))
         {
-            *session = Session::start(&edition.ir.monitor, self.now);
+            *session = Session::start(&edition.ir.monitor, self.now).into();
             *segment = 0;
         }
     }

@@ -52,7 +52,7 @@ impl Table {
             active: tracked.active,
             wakeup: if has_calls { timer } else { tracked.wakeup },
             is_dispensable: tracked.dispensable_since.is_some(),
-            session: tracked.session,
+            session: tracked.session.peek().into_owned(),
             traces: tracked.traces,
         })
     }

@@ -6,11 +6,12 @@ mod finding;
 mod ledgers;
 mod lending;
 mod news;
+mod packing;
 mod persistence;
 mod retention;
 mod traces;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use crate::TraceId;
 use crate::records::{Record, Subject};
 pub use attachments::{Attached, Attachment};
 pub use news::{Gist, News};
+use packing::Packable;
 pub use persistence::Compaction;
 pub use traces::Traces;
 
@@ -54,17 +56,21 @@ impl Key {
 struct Tracked {
     key: Key,
     edition: Arc<Edition>,
-    session: Session,
+    session: Packable,
+    /// It is in `Table::unpacked`.
+    awaits_packing: bool,
     /// When its last message came, or its last call ended.
     active: Time,
-    /// Its place in `Table::wakeups`, which may be earlier than it needs.
+    /// When it next needs a look.
+    due: Time,
+    /// Its place in `Table::wakeups`, which may be earlier than `due`.
     wakeup: Option<Time>,
     /// Its place in `Table::dispensable`.
     dispensable_since: Option<Time>,
     /// What a translating proxy keeps with the session.
-    attachment: Option<Attachment>,
+    attachment: Option<Box<Attachment>>,
     /// What the session wire does.
-    ledger: Option<Attachment>,
+    ledger: Option<Box<Attachment>>,
     traces: Option<Box<Traces>>,
     /// The store's segment in which its history begins.
     segment: u64,
@@ -109,7 +115,10 @@ pub struct Table {
     wakeups: BTreeSet<(Time, usize)>,
     /// Ended and unchecked sessions, which go first when room is short.
     dispensable: BTreeSet<(Time, usize)>,
+    /// Slots that await packing, oldest first. One may have been emptied or taken over since.
+    unpacked: VecDeque<usize>,
     evicted: Evicted,
+
     store: Option<Store>,
     /// The next session to copy into the store's newest segment, while older ones remain.
     copying: Option<usize>,
@@ -131,6 +140,7 @@ impl Table {
             by_key: HashMap::new(),
             wakeups: BTreeSet::new(),
             dispensable: BTreeSet::new(),
+            unpacked: VecDeque::new(),
             evicted: Evicted::default(),
             store: None,
             copying: None,
@@ -286,9 +296,8 @@ impl Table {
         if matches!(event, Event::Message(_) | Event::Ended(..)) {
             tracked.active = self.now;
         }
-        let outcome = tracked
-            .session
-            .step(&tracked.edition.ir.monitor, event, self.now);
+        let monitor = &tracked.edition.ir.monitor;
+        let outcome = (tracked.session).change(|session| session.step(monitor, event, self.now));
         self.schedule(slot);
         outcome
     }
@@ -333,8 +342,10 @@ impl Table {
         let slot = self.sessions.insert(Tracked {
             key: key.clone(),
             edition: edition.clone(),
-            session,
+            session: session.into(),
+            awaits_packing: false,
             active,
+            due: active,
             wakeup: None,
             dispensable_since: None,
             attachment: None,
@@ -343,6 +354,7 @@ impl Table {
             segment: 0,
         });
         self.by_key.insert(key, slot);
+        self.pack_later(slot);
         slot
     }
 

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::VecDeque;
-use std::ops::{Deref, DerefMut};
+
+use std::ops::Deref;
 
 use sessc_ir::Time;
 use sessc_ir::session::Session;
 
-/// The sessions that were stepped last stay unpacked.
+use super::Table;
+
+/// This many sessions that are in use stay unpacked.
 const UNPACKED: usize = 4096;
 /// A larger session stays unpacked, so that no message costs time in proportion to its session.
 const MAX_PACKED_BYTES: usize = 2048;
@@ -20,15 +22,23 @@ pub(super) struct Packable {
     packed: Box<[u8]>,
 }
 
-/// The slots of unpacked sessions, oldest first. One may have been emptied or taken over since.
-#[derive(Default)]
-pub(super) struct Unpacked(VecDeque<usize>);
-
-impl Unpacked {
-    /// Gives the slot whose turn it is to be packed.
-    pub fn push(&mut self, slot: usize) -> Option<usize> {
-        self.0.push_back(slot);
-        (self.0.len() > UNPACKED).then(|| self.0.pop_front())?
+impl Table {
+    /// Queues a session that is in use for packing, and packs the one whose turn has come.
+    pub(super) fn pack_later(&mut self, slot: usize) {
+        let Some(tracked) = self.sessions.get_mut(slot) else {
+            return;
+        };
+        if std::mem::replace(&mut tracked.awaits_packing, true) {
+            return;
+        }
+        self.unpacked.push_back(slot);
+        if self.unpacked.len() > UNPACKED
+            && let Some(oldest) = self.unpacked.pop_front()
+            && let Some(tracked) = self.sessions.get_mut(oldest)
+        {
+            tracked.awaits_packing = false;
+            tracked.session.pack();
+        }
     }
 }
 
@@ -41,6 +51,14 @@ impl Packable {
             }
         }
         self.whole.take();
+    }
+
+    pub fn change<T>(&mut self, change: impl FnOnce(&mut Session) -> T) -> T {
+        let mut whole = self.whole.take().unwrap_or_else(|| self.unpack().into());
+        self.packed = Box::default();
+        let result = change(&mut whole);
+        self.whole = whole.into();
+        result
     }
 
     /// For a look at many sessions, which must not leave them all unpacked.

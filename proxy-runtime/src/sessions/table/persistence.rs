@@ -12,7 +12,7 @@ use std::sync::Arc;
 use sessc_ir::session::{Event, Outcome};
 use sessc_ir::{Ir, Time};
 
-use super::{Effects, Gist, Key, Table, Tracked};
+use super::{Attachment, Effects, Gist, Key, Table, Tracked};
 use crate::sessions::store::{Change, OpenError, Store, Whole};
 use crate::sessions::{Edition, EditionId, Settings};
 
@@ -28,9 +28,9 @@ impl Tracked {
             edition: self.edition.id,
             key: self.key.clone(),
             active: self.active,
-            session: Cow::Borrowed(&self.session),
-            attachment: self.attachment.as_ref().map(Cow::Borrowed),
-            ledger: self.ledger.as_ref().map(Cow::Borrowed),
+            session: self.session.peek(),
+            attachment: self.attachment.as_deref().map(Cow::Borrowed),
+            ledger: self.ledger.as_deref().map(Cow::Borrowed),
             traces: self.traces.as_deref().map(Cow::Borrowed),
         }
     }
@@ -73,8 +73,9 @@ impl Table {
         self.now = self.now.max(whole.active);
         let slot = self.insert(edition, whole.key, whole.session.into_owned(), whole.active);
         if let Some(tracked) = self.sessions.get_mut(slot) {
-            tracked.attachment = whole.attachment.map(Cow::into_owned);
-            tracked.ledger = whole.ledger.map(Cow::into_owned).or(tracked.ledger.take());
+            let boxed = |it: Cow<Attachment>| Box::new(it.into_owned());
+            tracked.attachment = whole.attachment.map(boxed);
+            tracked.ledger = whole.ledger.map(boxed).or(tracked.ledger.take());
             tracked.traces = whole.traces.map(|traces| traces.into_owned().into());
         }
         Ok(())
@@ -120,13 +121,13 @@ impl Table {
             Change::Attach(key, attachment) => {
                 let slot = self.by_key.get(&key);
                 if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
-                    tracked.attachment = Some(attachment.into_owned());
+                    tracked.attachment = Some(attachment.into_owned().into());
                 }
             }
             Change::Ledger(key, ledger) => {
                 let slot = self.by_key.get(&key);
                 if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
-                    tracked.ledger = Some(ledger.into_owned());
+                    tracked.ledger = Some(ledger.into_owned().into());
                 }
             }
             Change::Remove(key) => {

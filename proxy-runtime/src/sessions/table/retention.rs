@@ -71,24 +71,28 @@ impl Table {
     }
 
     fn wake(&mut self, slot: usize) {
-        let timer = self.next_timer(slot);
         let Some(tracked) = self.sessions.get_mut(slot) else {
             return;
         };
-        tracked.wakeup = None;
-        if let Some(timer) = timer {
+        tracked.wakeup = Some(tracked.due).filter(|due| *due >= self.now);
+        if let Some(later) = tracked.wakeup {
+            self.wakeups.insert((later, slot));
+            return;
+        }
+        if let Some(timer) = self.next_timer(slot) {
             return match timer < self.now {
                 true => self.step_regardless(slot, Event::Tick),
                 false => self.schedule(slot),
             };
         }
-        if self.calls_are_live && tracked.session.open_calls().next().is_some() {
-            // The end of the call schedules it again.
+        let (Some(tracked), Some(phase)) = (self.sessions.get(slot), self.standing(slot)) else {
             return;
-        }
-        let phase = self.standing(slot).unwrap_or(Phase::Blank);
-        let leaves = self.sessions.get(slot).map(|t| self.leaves_at(t, phase));
-        if leaves.is_some_and(|leaves| leaves >= self.now) {
+        };
+        let expiry = tracked.session.expiry(&tracked.edition.ir.monitor);
+        if self.awaits_call(tracked) {
+            // The end of the call schedules it again.
+            self.pack_later(slot);
+        } else if self.leaves_at(tracked, phase, expiry) >= self.now {
             self.schedule(slot);
         } else if matches!(phase, Phase::Ended | Phase::Blank) {
             self.remove(slot);
@@ -98,9 +102,13 @@ impl Table {
         }
     }
 
-    fn leaves_at(&self, tracked: &Tracked, phase: Phase) -> Time {
+    fn awaits_call(&self, tracked: &Tracked) -> bool {
+        self.calls_are_live && tracked.session.open_calls().next().is_some()
+    }
+
+    fn leaves_at(&self, tracked: &Tracked, phase: Phase, expiry: Option<Time>) -> Time {
         let active = tracked.active;
-        match (phase, tracked.session.expiry(&tracked.edition.ir.monitor)) {
+        match (phase, expiry) {
             (_, Some(expiry)) => expiry.max(active).after(self.retention.remember),
             (Phase::Ended | Phase::Unchecked, _) => active.after(self.retention.remember),
             _ => active.after(self.retention.idle),
@@ -111,30 +119,34 @@ impl Table {
         let (Some(tracked), Some(phase)) = (self.sessions.get(slot), self.standing(slot)) else {
             return;
         };
-        let session = &tracked.session;
-        let needed = self.next_timer(slot).unwrap_or_else(|| {
-            let expiry = session
-                .expiry(&tracked.edition.ir.monitor)
-                .filter(|e| *e >= self.now);
-            expiry.unwrap_or_else(|| self.leaves_at(tracked, phase))
+        let due = self.next_timer(slot).unwrap_or_else(|| {
+            match tracked.session.expiry(&tracked.edition.ir.monitor) {
+                Some(expiry) if expiry >= self.now => expiry,
+                expiry => self.leaves_at(tracked, phase, expiry),
+            }
         });
+        let dispensable =
+            matches!(phase, Phase::Ended | Phase::Unchecked) && !self.awaits_call(tracked);
         let Some(tracked) = self.sessions.get_mut(slot) else {
             return;
         };
-        if tracked.wakeup.is_none_or(|wakeup| needed < wakeup) {
-            if let Some(later) = tracked.wakeup.replace(needed) {
+        tracked.due = due;
+        if tracked.wakeup.is_none_or(|wakeup| due < wakeup) {
+            if let Some(later) = tracked.wakeup.replace(due) {
                 self.wakeups.remove(&(later, slot));
             }
-            self.wakeups.insert((needed, slot));
+            self.wakeups.insert((due, slot));
         }
-        let dispensable = matches!(phase, Phase::Ended | Phase::Unchecked)
-            && !(self.calls_are_live && tracked.session.open_calls().next().is_some());
         if dispensable && tracked.dispensable_since.is_none() {
             tracked.dispensable_since = Some(self.now);
             self.dispensable.insert((self.now, slot));
-        } else if let Some(since) = tracked.dispensable_since.take_if(|_| !dispensable) {
+            // At once, while its memory is still in the cache for the next session to use.
+            return tracked.session.pack();
+        }
+        if let Some(since) = tracked.dispensable_since.take_if(|_| !dispensable) {
             self.dispensable.remove(&(since, slot));
         }
+        self.pack_later(slot);
     }
 
     /// Whether there is room for one more session, once the dispensable ones have gone.

@@ -1,6 +1,7 @@
 //! What sessions decide, with no network and on a clock that the test moves.
 
 mod calls;
+mod crowds;
 mod early;
 mod engine;
 mod expiry;

@@ -71,7 +71,8 @@ async fn accept(
             let Some(Ok((request, respond))) = next else {
                 return Poll::Ready(());
             };
-            tokio::task::spawn_local(stream(Rc::clone(client), request, respond));
+            // Boxed, since Tokio would copy these few kilobytes seven times over.
+            tokio::task::spawn_local(Box::pin(stream(Rc::clone(client), request, respond)));
         }
         match writes.send(cx) {
             Ok(()) => Poll::Pending,

@@ -55,6 +55,7 @@ pub(super) async fn send(
         address_to(&mut head, (!signed).then_some(name));
     }
     if head.version == Version::HTTP_2 {
+        route.outgoing().exempt_from_indexing(&mut head.headers);
         client.lane.pool.send(route, head, body).await
     } else {
         Box::pin(client.http1.send(route, head, body)).await
