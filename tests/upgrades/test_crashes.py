@@ -48,13 +48,15 @@ def start(own, tmp_path, booked):
             booked.append(body["id"])
         return 200, {}
 
-    (tmp_path / "booking.scr").write_text(BOOKING)
-    sessc("compile", "booking.scr", "--role=C", "--target=ir", "-o", "out", cwd=tmp_path)
-    # A write past the limit on file size then fails, as it does on a full disk.
-    shell = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
-    command = [*shell, binary("sessc"), "run", next((tmp_path / "out").glob("[!.]*.json"))]
-    upstreams = {"S": own(JsonServer(serve)).address}
-    return lambda *options: own(Proxy(command, upstreams, tmp_path, options))
+    def start(*options, source=BOOKING):
+        (tmp_path / "booking.scr").write_text(source)
+        sessc("compile", "booking.scr", "--role=C", "--target=ir", "-o", "out", cwd=tmp_path)
+        # A write past the limit on file size then fails, as it does on a full disk.
+        shell = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
+        command = [*shell, binary("sessc"), "run", next((tmp_path / "out").glob("[!.]*.json"))]
+        return own(Proxy(command, {"S": own(JsonServer(serve)).address}, tmp_path, options))
+
+    return start
 
 
 def test_a_hundred_kills_under_load_lose_no_step_and_raise_no_alarm(start, booked):
@@ -161,6 +163,26 @@ def test_a_full_disk_refuses_for_now_and_loses_nothing(start, then):
         proxy.crash()
         assert call("/book", session, sum=total + 101) == 409
         assert call("/book", session, sum=total + 100) == 200
+
+
+def test_a_deadline_that_a_full_disk_kept_the_client_from_blames_nobody(start):
+    source = BOOKING.replace("concurrency", "concurrency, timing")
+    source = source.replace("open() from C to S", "open() from C to S reset t")
+    source = source.replace("where sum", "when t <= 1s where sum")
+    proxy = start(source=source)
+
+    def call(path):
+        return post(proxy.addresses["S"], path, {"id": "a", "sum": 0})[0]
+
+    assert call("/open") == 200
+    late = time.monotonic() + 1.1
+    Disk(proxy).leave(0)
+    while time.monotonic() < late:
+        assert call("/book") == 503
+    Disk(proxy).clear()
+    assert call("/book") == 200
+    assert proxy.all_violations() == []
+    assert proxy.output().count("cannot be written") == 1
 
 
 def test_an_observer_with_a_full_disk_blames_nobody(start):

@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import closing
 from http.client import HTTPConnection
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -185,6 +186,34 @@ def test_a_bad_reload_changes_nothing(till, source, reason):
     assert [it.metric("reloads_total", outcome) for outcome in ["failed", "done"]] == [1, 1]
     it.proxy.stop()
     assert reason in "".join(it.proxy.process.stderr)
+
+
+def test_a_reload_cannot_make_a_missing_route_matter(own, deploy):
+    def version(first, second):
+        return f"""global protocol Two(role C, role A, role B) {{ {first}; {second}; }}
+        wire ToA: http {{ session = body.id; a = request POST "/a"; }}
+        wire ToB: http {{ session = body.id; b = request POST "/b"; }}
+        link C, A over ToA; link C, B over ToB;"""
+
+    steps = ["a() from C to A", "b() from C to B"]
+    it = deploy(version(*steps), {"A": own(JsonServer(lambda *_: (200, {}))).address}, "--role=C")
+    it.file.write_text(version(*reversed(steps)))
+    assert "add --route B=" in it.proxy.reload()["reason"]
+
+
+def test_adoption_starts_anew_when_the_protocol_changes(till):
+    it = till("--adopt=1s")
+    numbers = count()
+
+    def is_adopted():
+        session = str(next(numbers))
+        return it.call("/close", id=session, till=session) == 200
+
+    wait_until("adoption is over", lambda: not is_adopted())
+    it.change(FIRST)
+    assert not is_adopted()
+    it.change(SECOND)
+    assert is_adopted()
 
 
 def test_sessions_whose_calls_can_no_longer_be_seen_go_unchecked(till):

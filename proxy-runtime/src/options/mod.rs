@@ -13,7 +13,7 @@ use sessc_ir::Ir;
 
 use crate::StartError;
 use crate::sessions::{Mode, Settings, StateLocation};
-pub(crate) use routes::RoutePlan;
+pub(crate) use routes::{RoutePlan, check_missing};
 pub(crate) use session_routes::{SESSION_SUFFIX, SessionRoute, Speech};
 pub(crate) use values::{Address, UpstreamAddress};
 use values::{ModeChoice, RouteChoice};

@@ -47,7 +47,9 @@ pub(super) fn plan(
             upstream: choice.upstream,
         });
     }
-    check_missing(ir, &routes)?;
+    check_missing(ir, |callee| {
+        routes.iter().any(|route| route.callee == callee)
+    })?;
     Ok((routes, session_routes))
 }
 
@@ -143,10 +145,12 @@ fn name_callees(
 }
 
 /// A route may be left out only if that cannot cause a false alarm.
-fn check_missing(ir: &Ir, routes: &[RoutePlan]) -> Result<(), StartError> {
+pub(crate) fn check_missing(
+    ir: &Ir,
+    routed: impl Fn(RoleId) -> bool + Copy,
+) -> Result<(), StartError> {
     let (monitor, callees) = (&ir.monitor, ir.callees());
     let fail = |cause: String| Err(StartError::new(cause));
-    let routed = |callee| routes.iter().any(|route| route.callee == callee);
     if let Some(&callee) = callees
         .iter()
         .find(|&&callee| ir.component.is_some() && !routed(callee))

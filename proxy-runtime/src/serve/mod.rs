@@ -256,6 +256,7 @@ impl Proxy {
             reloader: Reloader {
                 engine: engine.clone(),
                 records,
+                routed: routes.iter().map(|route| route.callee.clone()).collect(),
                 has_broker,
             },
             engine,

@@ -6,6 +6,7 @@ use serde_json::json;
 use sessc_ir::Ir;
 
 use super::{Hangups, StartError};
+use crate::options::check_missing;
 use crate::records::Records;
 use crate::sessions::Engine;
 
@@ -14,6 +15,8 @@ use crate::sessions::Engine;
 pub struct Reloader {
     pub(super) engine: Engine,
     pub(super) records: Records,
+    /// The callees that have a route.
+    pub(super) routed: Vec<String>,
     pub(super) has_broker: bool,
 }
 
@@ -73,6 +76,10 @@ impl Reloader {
             return Err(StartError::new(cause));
         }
         let edition = self.engine.next_edition(Arc::new(ir))?;
+        let monitor = &edition.ir.monitor;
+        check_missing(&edition.ir, |callee| {
+            self.routed.iter().any(|it| it == monitor.role_name(callee))
+        })?;
         let editions = self.engine.editions();
         let changed = (editions.first()).is_none_or(|it| it.edition().id != edition.id);
         self.engine.upgrade(edition)?;

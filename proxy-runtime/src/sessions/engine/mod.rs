@@ -437,6 +437,6 @@ impl State {
                 log!("the session store cannot be written: {error}");
             }
         }
-        self.store_failing = result.is_err();
+        self.store_failing = result.is_err() || self.table.is_failing();
     }
 }

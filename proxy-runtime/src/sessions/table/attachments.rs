@@ -107,6 +107,7 @@ impl Table {
         };
         self.copy(slot);
         let stored = (self.store.as_mut()).map_or(Ok(()), |store| store.write_now(change));
+        let stored = self.note_stored(stored);
         if let (Ok(()), Some(tracked)) = (&stored, self.sessions.get_mut(slot)) {
             make(tracked);
             tracked.active = self.now;

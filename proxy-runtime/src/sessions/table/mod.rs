@@ -122,6 +122,8 @@ pub struct Table {
     store: Option<Store>,
     /// The next session to copy into the store's newest segment, while older ones remain.
     copying: Option<usize>,
+    /// Since then, the store has taken no message.
+    failing_since: Option<Time>,
     now: Time,
 }
 
@@ -144,6 +146,7 @@ impl Table {
             evicted: Evicted::default(),
             store: None,
             copying: None,
+            failing_since: None,
             now: Time(i64::MIN),
         }
     }
@@ -193,7 +196,8 @@ impl Table {
 
     /// Stores the event, and then lets the session take it.
     fn step(&mut self, slot: usize, event: Event) -> io::Result<Verdict> {
-        self.log_step(slot, &event, Store::write_now)?;
+        let stored = self.log_step(slot, &event, Store::write_now);
+        self.note_stored(stored)?;
         Ok(self.conclude(slot, event))
     }
 

@@ -145,6 +145,28 @@ impl Table {
         self.store.as_mut()
     }
 
+    /// Whether the last message could not be stored.
+    pub fn is_failing(&self) -> bool {
+        self.failing_since.is_some()
+    }
+
+    pub(super) fn note_stored(&mut self, stored: io::Result<()>) -> io::Result<()> {
+        self.failing_since = stored
+            .is_err()
+            .then(|| self.failing_since.unwrap_or(self.now));
+        stored
+    }
+
+    /// Nobody can meet a deadline while messages are refused for want of a store.
+    pub(super) fn excuse_if_failing(&mut self, slot: usize) {
+        if let Some(from) = self.failing_since
+            && (self.sessions.get(slot)).is_some_and(|it| it.edition.enforces())
+        {
+            let (to, lost) = (self.now, Vec::new());
+            self.step_regardless(slot, Event::Interrupted { from, to, lost });
+        }
+    }
+
     pub(super) fn log(&mut self, change: &Change) {
         if let Some(store) = &mut self.store {
             store.queue(change);

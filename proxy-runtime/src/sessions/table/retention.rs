@@ -81,7 +81,10 @@ impl Table {
         }
         if let Some(timer) = self.next_timer(slot) {
             return match timer < self.now {
-                true => self.step_regardless(slot, Event::Tick),
+                true => {
+                    self.excuse_if_failing(slot);
+                    self.step_regardless(slot, Event::Tick);
+                }
                 false => self.schedule(slot),
             };
         }

@@ -42,10 +42,7 @@ impl Proxy {
             payload: read_fields(&payload, fields, Origin::Trace).unwrap(),
             ..Sighting::default()
         });
-        match pin!(request).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => result,
-            Poll::Pending => panic!("{label} is held"),
-        }
+        at_once(request)
     }
 
     pub fn passes(&self, session: &str, label: &str, payload: Json) -> bool {
@@ -57,6 +54,13 @@ impl Proxy {
     fn records(&self) -> Vec<String> {
         self.engine.shut_down();
         brief(&fs::read(self.output.path()).unwrap())
+    }
+}
+
+pub fn at_once<T>(verdict: impl Future<Output = T>) -> T {
+    match pin!(verdict).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => panic!("the message is held"),
     }
 }
 

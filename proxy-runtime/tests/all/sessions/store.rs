@@ -7,9 +7,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use sessc_proxy_runtime::sessions::Settings;
+use sessc_proxy_runtime::sessions::{Settings, Sighting};
 
-use super::engine::{Proxy, crash, echo, files, stored_in};
+use super::engine::{Proxy, at_once, crash, echo, files, stored_in};
 use super::play::protocol;
 
 fn segment(folder: &Path) -> PathBuf {
@@ -147,7 +147,6 @@ fn a_million_forgotten_sessions_leave_memory_and_disk_flat() {
         .output();
         let done = done.unwrap();
         let output = String::from_utf8([done.stdout, done.stderr].concat()).unwrap();
-        println!("{output}");
         return assert!(output.contains("1 passed"), "{output}");
     }
     let resident_kib = || {
@@ -168,18 +167,20 @@ fn a_million_forgotten_sessions_leave_memory_and_disk_flat() {
         ..stored_in(folder.path())
     };
     let proxy = Proxy::open(&protocol("hello() from A to B;", "B"), settings).unwrap();
-    let (mut memory, mut disk) = (Vec::new(), Vec::new());
+    let mut memory = Vec::new();
     for batch in 0..100 {
         for n in 0..10_000 {
-            assert!(proxy.passes(&format!("{batch}-{n}"), "hello", json!({})));
+            let request = proxy.engine.request(Sighting {
+                session: Some((batch * 10_000 + n).to_string().into()),
+                ..Sighting::default()
+            });
+            at_once(request).unwrap().acknowledge();
         }
         until("forgotten and compacted", || {
             proxy.engine.counters().sessions == 0 && size(folder.path()) < 9 << 20
         });
         memory.push(resident_kib());
-        disk.push(size(folder.path()));
     }
-    println!("{memory:?} {disk:?}");
     assert_eq!(proxy.engine.counters().passed, 1_000_000);
     // Two bytes kept of each session would show.
     assert!(memory[99] < memory[9] + 1024, "KiB: {memory:?}");
