@@ -41,6 +41,11 @@ pub fn log(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// Writes to a terminal with no newline, so that the next line can replace it.
+pub fn overwrite(text: impl Display) {
+    let _ = write!(io::stderr(), "{text}");
+}
+
 pub fn show<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, sources: &SourceMap) {
     let colour = match AutoStream::choice(&io::stderr()) {
         ColorChoice::Never => Colour::Plain,

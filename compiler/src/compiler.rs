@@ -9,16 +9,17 @@ use sessc_ir::{FORMAT_VERSION, Ir};
 
 use crate::components::{self, Component, violations};
 use crate::diagnostic::{Code, Diagnostic, MAX_ERRORS, closest, list};
-use crate::graph::ScopeId;
+use crate::graph::Graph;
 use crate::load::{self, Files, Loaded};
 use crate::local::{self, LocalProtocol};
-use crate::lower::Payloads;
-use crate::plugin::{Analysis, Lowering, Plugin};
+use crate::passes::Passes;
+use crate::plugin::Plugin;
 use crate::resolve::{DefinitionId, Names};
 use crate::solver::Solver;
 use crate::source::{FileId, SourceLoader, SourceMap};
 use crate::starter::{self, Starter, StarterError};
-use crate::syntax::tree::{self, Extension, ItemKind, TypeExpression};
+use crate::syntax::tree::{self, ItemKind};
+use crate::verify::{Limits, System, Verification};
 use crate::wires::Wiring;
 use crate::{Protocol, check, expr, format, graph, lower, plugins, resolve, syntax, wires};
 
@@ -40,6 +41,9 @@ pub struct Checked {
     pub protocols: Vec<Protocol>,
     /// The first file's local protocols that passed, other than `aux` ones and those of components.
     pub locals: Vec<LocalProtocol>,
+    /// What `sessc verify` examines: the local protocols of each name, and each global protocol if
+    /// a plugin in use states properties.
+    pub systems: Vec<System>,
     /// The components that passed.
     pub components: Vec<Component>,
     pub(crate) wiring: Wiring,
@@ -193,7 +197,8 @@ impl Compiler {
             roots => roots?,
         };
         let passes = Passes {
-            compiler: self,
+            plugins: &self.plugins,
+            solver: self.solver.as_deref(),
             loaded: &loaded,
             names: &names,
             sources: &files.sources,
@@ -202,7 +207,12 @@ impl Compiler {
             .into_iter()
             .filter_map(|root| passes.run(root, &mut report))
             .collect();
-        let locals = local::top_level(&loaded.files[0], &names, &mut report);
+        let lower = |graph: &Graph, role| passes.lower_local(graph, role);
+        let locals = local::top_level(&loaded.files[0], &names, &lower, &mut report);
+        let systems = match report.iter().any(Diagnostic::is_error) {
+            true => Vec::new(),
+            false => passes.systems(&protocols, &locals, &mut report),
+        };
         if !report.iter().any(Diagnostic::is_error) {
             wiring.check(&protocols, &loaded.files, &mut report);
             violations::check(&loaded.files, &protocols, &mut report);
@@ -229,9 +239,20 @@ impl Compiler {
             files: loaded.files,
             protocols,
             locals,
+            systems,
             components,
             wiring,
         })
+    }
+
+    /// All that `sessc verify` has to say of a file that has been checked.
+    pub fn verify(&self, checked: &Checked, limits: Limits) -> Vec<Verification> {
+        let each = checked.systems.iter().filter(|it| it.has_questions());
+        each.map(|it| self.verify_system(it, limits)).collect()
+    }
+
+    pub fn verify_system(&self, system: &System, limits: Limits) -> Verification {
+        system.verify(limits, self.solver.as_deref())
     }
 }
 
@@ -319,84 +340,6 @@ fn roots(
                 .map(|(_, protocol)| protocol.name.text.clone())
                 .collect(),
         }),
-    }
-}
-
-/// The passes that each protocol goes through.
-struct Passes<'a> {
-    compiler: &'a Compiler,
-    loaded: &'a Loaded,
-    names: &'a Names<'a>,
-    sources: &'a SourceMap,
-}
-
-impl Passes<'_> {
-    fn run(&self, root: DefinitionId, report: &mut Vec<Diagnostic>) -> Option<Protocol> {
-        let definition = &self.names.definitions[root];
-        definition.is_sound.then_some(())?;
-        let graph = graph::build(self.names, root)
-            .map_err(|errors| report.extend(errors))
-            .ok()?;
-        let before = report.len();
-        let is_clean = |report: &[Diagnostic]| !report[before..].iter().any(Diagnostic::is_error);
-
-        let resolve_type = |ty: &TypeExpression, scope: ScopeId| {
-            self.names
-                .resolve_type(ty, ty.span.file, &graph[scope].types)
-        };
-        let declarations = self.declarations(definition.file);
-        let analysis = Analysis {
-            graph: &graph,
-            sources: self.sources,
-            declarations: &declarations,
-            resolve_type: &resolve_type,
-            solver: self.compiler.solver.as_deref(),
-        };
-        let mut lowering = Lowering::default();
-        self.plugins()
-            .for_each(|plugin| plugin.lower(&analysis, &mut lowering, report));
-        // The plugin that made a region knows best what is wrong with it.
-        (graph.regions.len() == 1 || is_clean(report)).then_some(())?;
-        report.extend(check::connections(&graph, definition.syntax.is_explicit));
-        let machines = check::implementable(&graph, definition.syntax.is_explicit, report)?;
-        is_clean(report).then_some(())?;
-
-        let payloads = Payloads::merge(&graph, &lowering, self.sources);
-        report.extend(payloads.warnings(&graph));
-        let protocol = Protocol {
-            name: definition.syntax.name.clone(),
-            graph,
-            lowering,
-            machines,
-            payloads,
-        };
-        report.extend(
-            protocol
-                .roles()
-                .flat_map(|(role, _)| check::merged_sends(&protocol, role)),
-        );
-        is_clean(report).then_some(())?;
-        self.plugins()
-            .for_each(|plugin| plugin.verify(&protocol, report));
-        is_clean(report).then_some(protocol)
-    }
-
-    fn plugins(&self) -> impl Iterator<Item = &dyn Plugin> {
-        let all = self.compiler.plugins.iter().zip(&self.loaded.plugins);
-        all.filter(|(_, is_used)| **is_used)
-            .map(|(plugin, _)| &**plugin)
-    }
-
-    fn declarations(&self, home: FileId) -> Vec<Extension> {
-        let files = [home.0 as usize]
-            .into_iter()
-            .chain((home.0 != 0).then_some(0));
-        let items = files.flat_map(|file| &self.loaded.files[file].items);
-        let extensions = items.filter_map(|item| match &item.kind {
-            ItemKind::Extension(extension) => Some(extension.clone()),
-            _ => None,
-        });
-        extensions.collect()
     }
 }
 

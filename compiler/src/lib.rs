@@ -17,6 +17,7 @@ pub mod load;
 pub mod local;
 mod lower;
 mod outline;
+mod passes;
 pub mod plugin;
 pub mod plugins;
 pub mod progress;

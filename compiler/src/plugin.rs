@@ -10,11 +10,11 @@
 //!   it, and the others are forgotten after their last use. So write freely.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use sessc_ir::monitor::{Assignment, Bound, Guard, RoleId, Slot, SlotId};
-use sessc_ir::types::Type;
+use sessc_ir::types::{RecordType, Type};
 use sessc_ir::value::Nanos;
 
 use crate::Protocol;
@@ -22,9 +22,10 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::Expression;
 use crate::graph::{EdgeId, Graph, ScopeId};
 use crate::solver::Solver;
-use crate::source::SourceMap;
+use crate::source::{SourceMap, Span};
 use crate::syntax::toolkit::{Input, Parsed};
-use crate::syntax::tree::{Block, Extension, Name, RegionKind, TypeExpression};
+use crate::syntax::tree::{Block, Extension, File, Name, RegionKind, TypeExpression};
+use crate::verify::{Part, System};
 
 pub trait Plugin: Send + Sync {
     /// The name after `use`.
@@ -65,6 +66,33 @@ pub trait Plugin: Send + Sync {
     fn mentions<'s>(&self, _syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
         None
     }
+
+    /// Whether [`Plugin::lower`] is for local protocols too. If not, `sessc verify` takes the
+    /// plugin's clauses in them for conditions that it cannot model.
+    fn lowers_local(&self) -> bool {
+        false
+    }
+
+    /// Whether the plugin adds to what `sessc verify` proves. Only then is a global protocol made
+    /// into a system.
+    fn states_properties(&self) -> bool {
+        false
+    }
+
+    /// Checks what its syntax says of one system, and adds that to the system. It is called if all
+    /// else has passed.
+    fn specify(&self, _subject: &Subject<'_>, _system: &mut System, _report: &mut Vec<Diagnostic>) {
+    }
+}
+
+/// What a system was made from.
+pub struct Subject<'a> {
+    /// One for each role that is not open, in the system's order.
+    pub parts: &'a [Part<'a>],
+    /// The protocol of each part.
+    pub analyses: &'a [Analysis<'a>],
+    /// The file being compiled, and then those that it imports.
+    pub files: &'a [File],
 }
 
 /// A name in a plugin's syntax, or a part of that syntax which holds names.
@@ -124,6 +152,8 @@ impl Syntax {
 /// One protocol, as a plugin sees it.
 pub struct Analysis<'a> {
     pub graph: &'a Graph,
+    /// The role of a local protocol. It evaluates every clause, on what it receives too.
+    pub at: Option<RoleId>,
     pub sources: &'a SourceMap,
     /// Plugins' declarations in the protocol's file, and then in the file being compiled if that
     /// is another.
@@ -132,6 +162,21 @@ pub struct Analysis<'a> {
     pub resolve_type: &'a dyn Fn(&TypeExpression, ScopeId) -> Result<Type, Diagnostic>,
     /// For a [`crate::solver::Prover`], if one is installed.
     pub solver: Option<&'a dyn Solver>,
+}
+
+impl Analysis<'_> {
+    /// The record type that a name stands for in a scope.
+    pub fn record(&self, name: &Name, scope: ScopeId) -> Option<RecordType> {
+        let written = TypeExpression {
+            name: name.clone().into(),
+            arguments: Vec::new(),
+            span: name.span,
+        };
+        match (self.resolve_type)(&written, scope) {
+            Ok(Type::Record(record)) => Some(record),
+            _ => None,
+        }
+    }
 }
 
 /// What one role does when it sends or receives on one edge. `Expr::Input` counts the edge's own
@@ -152,10 +197,23 @@ pub struct Lowering {
     pub tolerance: Option<Nanos>,
     /// An upper bound on shared slots. Once it has passed, the session has ended quietly.
     pub expiry: Option<Bound>,
+    /// The slots that a property may name.
+    pub variables: Vec<Variable>,
+    /// In a local protocol, a clause on each edge that no plugin has lowered.
+    pub(crate) skipped: HashMap<EdgeId, Span>,
     slots: Vec<Slot>,
     slot_keys: HashMap<String, SlotId>,
     effects: BTreeMap<(RoleId, EdgeId), Effects>,
     secrets: HashSet<(EdgeId, usize)>,
+}
+
+/// A shared slot that its author has named.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub slot: SlotId,
+    pub scope: ScopeId,
+    /// The roles whose copy follows every update.
+    pub keepers: BTreeSet<RoleId>,
 }
 
 impl Lowering {

@@ -165,12 +165,13 @@ fn recheck(
     replacements: &[&LocalProtocol],
 ) -> Option<Diagnostic> {
     let result = verify_with(system, replacements)?;
-    let cause = (result.diagnostics.first()).filter(|_| result.verdict != Verdict::Safe)?;
+    let cause = (result.diagnostics.first()).filter(|_| result.verdict != Some(Verdict::Safe))?;
     let (name, target, what) = (&claim.own.name, claim.written, &liberty.what);
-    let was_unsafe = || verify_with(system, &[]).is_some_and(|it| it.verdict == Verdict::Unsafe);
+    let was_unsafe =
+        || verify_with(system, &[]).is_some_and(|it| it.verdict == Some(Verdict::Unsafe));
     let (code, verdict) = match result.verdict {
-        Verdict::Unsafe if !was_unsafe() => (UNSAFE_HERE, "is not safe in"),
-        Verdict::Unsafe => (UNDECIDED, "cannot be judged amid the faults of"),
+        Some(Verdict::Unsafe) if !was_unsafe() => (UNSAFE_HERE, "is not safe in"),
+        Some(Verdict::Unsafe) => (UNDECIDED, "cannot be judged amid the faults of"),
         _ => (UNDECIDED, "could not be shown to be safe in"),
     };
     let message = format!("{name} {what}, which {verdict} {target}");

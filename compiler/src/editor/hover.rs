@@ -171,6 +171,7 @@ fn value_knowers(model: &Model, graph: &Graph, name: &Occurrence) -> Option<Stri
     let names = model.names();
     let analysis = Analysis {
         graph,
+        at: None,
         sources: &model.sources,
         declarations: &[],
         resolve_type: &|ty: &TypeExpression, scope: ScopeId| {

@@ -53,6 +53,15 @@ pub trait Environment {
         Ok(None)
     }
 
+    /// The result of a function of its own, such as `old(n)`.
+    fn call(
+        &mut self,
+        _name: &Name,
+        _arguments: &[Expression],
+    ) -> Result<Option<Typed>, Diagnostic> {
+        Ok(None)
+    }
+
     /// The names to suggest in place of an unknown one.
     fn names(&self) -> Vec<String>;
 

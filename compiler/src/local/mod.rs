@@ -1,12 +1,14 @@
 //! Local protocols: one role's part, written by hand.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sessc_ir::monitor::RoleId;
 
 use crate::Protocol;
 use crate::diagnostic::{Diagnostic, list};
 use crate::graph::{self, EdgeId, Graph};
+use crate::lower::Classes;
+use crate::plugin::Lowering;
 use crate::project::{Chains, Machine, Subsets, View};
 use crate::resolve::Names;
 use crate::syntax::tree::{self, File, ItemKind, Name};
@@ -33,10 +35,12 @@ pub struct LocalProtocol {
     pub name: Name,
     /// Its position in the graph's roles.
     pub role: RoleId,
-    /// Every edge is to or from the role. Plugins' clauses are on the edges, unchecked.
+    /// Every edge is to or from the role.
     pub graph: Graph,
-    /// Deterministic, and no state both sends and receives. It is not minimal, so that each
-    /// transition leads back to where it was written.
+    /// What the role checks and remembers. A component's has nothing.
+    pub lowering: Lowering,
+    /// No state both sends and receives, or has two transitions with one message and the same
+    /// effects. It is not minimal, so that each transition leads back to where it was written.
     pub machine: Machine,
 }
 
@@ -47,6 +51,7 @@ impl LocalProtocol {
             name: protocol.name.clone(),
             role,
             graph: protocol.graph.clone(),
+            lowering: Lowering::default(),
             machine: protocol.machine(role).clone(),
         }
     }
@@ -58,6 +63,7 @@ impl LocalProtocol {
     /// The same messages in the same orders, with nothing that could stop one.
     pub(crate) fn without_clauses(&self) -> LocalProtocol {
         let mut bare = self.clone();
+        bare.lowering = Lowering::default();
         bare.graph.marks.clear();
         for region in &mut bare.graph.regions {
             region.opening.clear();
@@ -74,23 +80,37 @@ impl LocalProtocol {
     }
 }
 
+/// Runs the plugins over the graph of a local protocol at a role.
+pub(crate) type Lower<'a> = &'a dyn Fn(&Graph, RoleId) -> Result<Lowering, Vec<Diagnostic>>;
+
 /// Those of `file` that stand by themselves and are not `aux`.
 pub(crate) fn top_level(
     file: &File,
     names: &Names<'_>,
+    lower: Lower<'_>,
     report: &mut Vec<Diagnostic>,
 ) -> Vec<LocalProtocol> {
     let built = file.items.iter().filter_map(|item| match &item.kind {
-        ItemKind::Local(syntax) if !syntax.is_aux => build(names, syntax, report),
+        ItemKind::Local(syntax) if !syntax.is_aux => build_with(names, syntax, lower, report),
         _ => None,
     });
     built.collect()
 }
 
-/// Gives nothing, and reports nothing more, if its names did not resolve.
+/// A local protocol whose clauses are left unchecked, and have no effect.
 pub(crate) fn build(
     names: &Names<'_>,
     syntax: &tree::Protocol,
+    report: &mut Vec<Diagnostic>,
+) -> Option<LocalProtocol> {
+    build_with(names, syntax, &|_, _| Ok(Lowering::default()), report)
+}
+
+/// Gives nothing, and reports nothing more, if its names did not resolve.
+fn build_with(
+    names: &Names<'_>,
+    syntax: &tree::Protocol,
+    lower: Lower<'_>,
     report: &mut Vec<Diagnostic>,
 ) -> Option<LocalProtocol> {
     let id = names.id_of(syntax)?;
@@ -104,13 +124,19 @@ pub(crate) fn build(
         let role = graph.role_ids().find(|id| graph.role_name(*id) == at.text);
         let role = role.unwrap_or_default();
         fail_on(strays(&graph))?;
-        let subsets = Subsets::new(&View::new(&Chains::new(&graph), role), |_| 0);
+        let lowering = lower(&graph, role)?;
+        let mut classes = Classes::default();
+        let own = lowering.of_role(role);
+        let classes: HashMap<_, _> = own.map(|(edge, it)| (edge, classes.of(it))).collect();
+        let class = |edge| classes.get(&edge).copied().unwrap_or(0);
+        let subsets = Subsets::new(&View::new(&Chains::new(&graph), role), class);
         let machine = subsets.map_err(|error| vec![error])?.machine;
         fail_on(mixed_states(&graph, &machine, role))?;
         Ok(LocalProtocol {
             name: definition.syntax.name.clone(),
             role,
             graph,
+            lowering,
             machine,
         })
     });

@@ -18,38 +18,26 @@ pub(crate) struct RoleEffects {
 
 impl RoleEffects {
     pub fn new(protocol: &Protocol, role: RoleId) -> Self {
-        let graph = &protocol.graph;
         let mut all: Vec<(EdgeId, Effects)> = protocol
             .lowering
             .of_role(role)
             .map(|(edge, effects)| (edge, effects.clone()))
             .collect();
         let expiry = Effects::of_expiry(&protocol.lowering);
-        let needed = needed_slots(all.iter().map(|(_, effects)| effects).chain([&expiry]));
+        let needed = needed_slots(all.iter().map(|(_, it)| it).chain([&expiry]), Vec::new());
         for (edge, effects) in &mut all {
             effects.retain_writes(|slot| needed.contains(&slot));
             effects.drop_repeats();
-            let edge = &graph[*edge];
-            effects.rewrite(&mut |part| {
-                if let Expr::Input(index) = part
-                    && let Some(field) = edge.fields.get(*index as usize)
-                {
-                    *index = protocol.payloads.position(edge.letter, &field.name) as u32;
-                }
-            });
+            effects.read_merged_payload(protocol, *edge);
         }
-        // Doubles keep effects from being hashed, so their printed form stands in.
-        let key = |effects: &Effects| format!("{:?}", effects.anonymous());
-        let nothing = Effects::default();
-        let mut classes = HashMap::from([(key(&nothing), 0)]);
+        let mut classes = Classes::default();
         let by_edge = all.into_iter().map(|(edge, effects)| {
-            let fresh = classes.len();
-            let class = *classes.entry(key(&effects)).or_insert(fresh);
+            let class = classes.of(&effects);
             (edge, (effects, class))
         });
         RoleEffects {
             by_edge: by_edge.collect(),
-            nothing,
+            nothing: Effects::default(),
         }
     }
 
@@ -64,9 +52,27 @@ impl RoleEffects {
     }
 }
 
-/// The slots that a check reads, and those that flow into them.
-fn needed_slots<'a>(all: impl Iterator<Item = &'a Effects>) -> HashSet<SlotId> {
-    let mut todo = Vec::new();
+/// Numbers effects by what they mean. Zero means nothing to do.
+#[derive(Default)]
+pub(crate) struct Classes(HashMap<String, usize>);
+
+impl Classes {
+    pub fn of(&mut self, effects: &Effects) -> usize {
+        if *effects == Effects::default() {
+            return 0;
+        }
+        // Doubles keep effects from being hashed, so their printed form stands in.
+        let (key, fresh) = (format!("{:?}", effects.anonymous()), self.0.len() + 1);
+        *self.0.entry(key).or_insert(fresh)
+    }
+}
+
+/// The slots that a check reads or that are `wanted`, and those that flow into them.
+pub(crate) fn needed_slots<'a>(
+    all: impl Iterator<Item = &'a Effects>,
+    wanted: Vec<SlotId>,
+) -> HashSet<SlotId> {
+    let mut todo = wanted;
     let mut inputs: HashMap<SlotId, Vec<SlotId>> = HashMap::new();
     for effects in all {
         todo.extend(effects.checked_slots());
@@ -83,7 +89,7 @@ fn needed_slots<'a>(all: impl Iterator<Item = &'a Effects>) -> HashSet<SlotId> {
     needed
 }
 
-fn slots_in<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<SlotId> {
+pub(crate) fn slots_in<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<SlotId> {
     let mut slots = Vec::new();
     for expression in expressions {
         expression.walk(&mut |part| {
@@ -136,7 +142,7 @@ impl Effects {
                 .any(|a| a.slot == slot && a.key.is_none())
     }
 
-    pub(super) fn retain_writes(&mut self, keep: impl Fn(SlotId) -> bool) {
+    pub(crate) fn retain_writes(&mut self, keep: impl Fn(SlotId) -> bool) {
         self.assignments.retain(|assignment| keep(assignment.slot));
         self.resets.retain(|slot| keep(*slot));
     }
@@ -156,12 +162,24 @@ impl Effects {
     }
 
     /// Two plugins may ask for the same update.
-    fn drop_repeats(&mut self) {
+    pub(crate) fn drop_repeats(&mut self) {
         self.resets.sort_unstable();
         self.resets.dedup();
         self.assignments.sort_by_key(|assignment| assignment.slot);
         self.assignments
             .dedup_by(|a, b| (a.slot, &a.key, &a.value) == (b.slot, &b.key, &b.value));
+    }
+
+    /// Has `Expr::Input` count the fields of the merged payload, and not those of `edge`.
+    pub(crate) fn read_merged_payload(&mut self, protocol: &Protocol, edge: EdgeId) {
+        let edge = &protocol.graph[edge];
+        self.rewrite(&mut |part| {
+            if let Expr::Input(index) = part
+                && let Some(field) = edge.fields.get(*index as usize)
+            {
+                *index = protocol.payloads.position(edge.letter, &field.name) as u32;
+            }
+        });
     }
 
     fn rewrite(&mut self, change: &mut impl FnMut(&mut Expr)) {

@@ -23,7 +23,7 @@ struct Uses {
 /// Removes the writes that nothing reads from `steps`, which has the effects of each transition of
 /// each state. Gives the slots to forget on each transition. The `pinned` ones can be read at any
 /// moment.
-pub(super) fn drop_dead_values(
+pub(crate) fn drop_dead_values(
     graph: &Graph,
     machine: &Machine,
     slots: &[Slot],

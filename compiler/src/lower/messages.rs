@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use sessc_ir::monitor::Message;
+use sessc_ir::types::Field;
 
 use super::{PAYLOADS_CLASH, PAYLOADS_DIFFER};
 use crate::diagnostic::{Code, Diagnostic};
@@ -64,6 +65,10 @@ impl Payloads {
     /// Where the field `name` of an occurrence stands in the merged payload.
     pub fn position(&self, letter: LetterId, name: &str) -> usize {
         self.positions[letter.index()][name].0
+    }
+
+    pub fn fields(&self, letter: LetterId) -> &[Field] {
+        &self.messages[letter.index()].fields
     }
 
     /// The messages of the letters that are `wanted`.

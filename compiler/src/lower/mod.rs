@@ -9,7 +9,8 @@ use std::collections::HashMap;
 
 use sessc_ir::monitor::{Edge, MessageId, Monitor, RoleId, SlotId, State};
 
-pub(crate) use self::effects::RoleEffects;
+pub(crate) use self::effects::{Classes, RoleEffects, needed_slots, slots_in};
+pub(crate) use self::liveness::drop_dead_values;
 pub(crate) use self::messages::Payloads;
 use crate::Protocol;
 use crate::diagnostic::Diagnostic;
@@ -140,7 +141,7 @@ pub(crate) fn monitor(
 }
 
 /// A role that has nothing more to do is finished, even if the others go on for ever.
-fn may_end(machine: &Machine, id: sessc_ir::monitor::StateId) -> bool {
+pub(crate) fn may_end(machine: &Machine, id: sessc_ir::monitor::StateId) -> bool {
     let state = &machine[id];
     state.is_final || (state.region == Graph::BODY && state.transitions.is_empty())
 }

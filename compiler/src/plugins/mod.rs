@@ -1,5 +1,6 @@
 //! The plugins that come with sessc.
 
+pub mod invariants;
 pub mod refinements;
 pub mod timing;
 
@@ -12,5 +13,6 @@ pub fn stock() -> Vec<Box<dyn Plugin>> {
         Box::new(concurrency::Concurrency),
         Box::new(refinements::Refinements),
         Box::new(timing::Timing),
+        Box::new(invariants::Invariants),
     ]
 }

@@ -1,23 +1,23 @@
-//! Whether hand-written roles work together, by k-multiparty compatibility (Lange and Yoshida).
-//!
-//! The roles run over queues that hold k messages each. If that bound is shown to hide nothing,
-//! the verdict holds for queues of any length. Otherwise k is raised.
+//! What can be proved of roles that run together: that they work together at all, and the
+//! properties that plugins state of them.
 
-mod analysis;
-mod explore;
-mod faults;
+mod build;
+pub mod induction;
+mod property;
+mod safety;
+pub mod search;
 mod system;
-
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use self::build::Part;
+pub use self::property::{Claim, Inquiry, Outcome, Property, Sent, Trace};
+pub use self::system::{
+    Delivery, Edge, Invariant, Message, Queue, Read, Role, State, System, payload_fits,
+};
 use crate::diagnostic::Diagnostic;
 use crate::local::LocalProtocol;
-use analysis::Analysis;
-use explore::{Reduction, Space};
-use system::System;
-pub(crate) use system::payload_fits;
+use crate::solver::Solver;
 
 crate::codes! {
     NEVER_READ = "E1001", "a message is never read",
@@ -31,21 +31,38 @@ If no role can move at all, it is a deadlock.";
 
     UNDECIDED = "E1003", "it is unknown whether the roles work together",
 "The question is undecidable in general, so the search has limits: `--max-bound` on the length of a
-queue, and `--max-states`. No fault was found within them, and no bound was shown to be enough. That
-happens when a role can run ahead of its receiver without end, or when peers race for a role that
-waits for several. An acknowledgement in the loop often settles it.
+queue and on overlapping runs, `--max-states` and `--max-memory`. No fault was found within them,
+and no bound was shown to be enough. That happens when a role can run ahead of its receiver without
+end, or when peers race for a role that waits for several. An acknowledgement in the loop often
+settles it.
 
-Guards, deadlines, `many` and `par` in local protocols are not modelled, and give this verdict too.";
+It also happens when any number of runs can overlap, which `runs <= N;` rules out, and when a field
+has too many values to try and the guards on it could not be proved harmless. Deadlines are not
+modelled, and give this verdict too.";
+
+    NO_GUARD_HOLDS = "E1004", "a role must send, and no guard allows it",
+"After the run that is shown it is this role's turn, and whatever payload it picks, the guard of
+each message that it could send is false, or a `set` fails. Add a branch for these values.";
+
+    PROPERTY_UNDECIDED = "E1005", "it is unknown whether a property holds",
+"The property was neither proved nor refuted, and the message names the limit that was met. A
+search that tries only some values, some runs or short queues can refute, but never prove.";
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The most messages in one queue.
+    /// The most messages in one queue, and the most runs of one role that overlap.
     pub bound: usize,
-    /// States, over all the bounds that are tried.
+    /// The states of one search, over all the bounds that it tries.
     pub states: usize,
-    /// Leaves out orders of independent steps. It changes no verdict.
+    /// The memory of the states that are kept at once.
+    pub mebibytes: usize,
+    /// Leaves out orders of independent steps.
     pub reduce: bool,
+    /// Keeps one of the states that differ only by an exchange of roles.
+    pub symmetry: bool,
+    /// Tries proofs that need no search.
+    pub induction: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -56,15 +73,23 @@ pub enum Verdict {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Verification {
     pub system: String,
-    pub verdict: Verdict,
+    /// Whether the roles work together, if that was asked.
+    pub verdict: Option<Verdict>,
+    /// What a safe verdict rests on.
+    pub assumptions: Vec<String>,
+    /// The run of an unsafe one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
     /// The last length of queue that was searched in full. For a safe system, the one that is enough.
     pub bound: usize,
     pub states: usize,
     /// Roles with no local protocol. They accept anything, and may send whatever is awaited.
     pub open: Vec<String>,
+    pub properties: Vec<Property>,
+    /// Why the system is not safe, and why each property is not proved.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -74,106 +99,63 @@ impl Default for Limits {
         Limits {
             bound: 16,
             states: 100_000,
+            mebibytes: 1024,
             reduce: true,
+            symmetry: true,
+            induction: true,
         }
     }
 }
 
-/// Verifies each group of local protocols that share a name.
+impl System {
+    /// Whether there is anything to verify.
+    pub fn has_questions(&self) -> bool {
+        self.needs_safety || !self.claims.is_empty()
+    }
+
+    pub fn verify(&self, limits: Limits, solver: Option<&dyn Solver>) -> Verification {
+        let mut result = Verification {
+            system: self.name.text.clone(),
+            open: self.open_roles(),
+            ..Verification::default()
+        };
+        let mut inquiry = Inquiry {
+            system: self,
+            safety: None,
+            limits,
+            solver,
+        };
+        if self.needs_safety {
+            safety::decide(&inquiry, &mut result);
+            inquiry.safety = result.verdict;
+        }
+        result.properties = (self.claims.iter().flat_map(|claim| claim.prove(&inquiry))).collect();
+        result.properties.sort_by_key(|property| property.span);
+        (result.diagnostics).extend(result.properties.iter().filter_map(Property::error));
+        result
+    }
+
+    /// What [`System::runs`] assumes, in words.
+    pub fn assumed_runs(&self) -> Option<String> {
+        let most = self
+            .runs
+            .filter(|_| self.roles.iter().any(Role::has_regions))?;
+        Some(format!(
+            "no role starts a run while it has {most} under way"
+        ))
+    }
+}
+
+/// Whether the local protocols of each name work together. It looks at no property.
 pub fn verify(locals: &[LocalProtocol], limits: Limits) -> Vec<Verification> {
-    let mut groups: BTreeMap<&str, Vec<&LocalProtocol>> = BTreeMap::new();
-    for local in locals {
-        groups.entry(&local.name.text).or_default().push(local);
-    }
-    let each = groups.into_values();
-    each.map(|locals| verify_system(&locals, limits)).collect()
-}
-
-fn verify_system(locals: &[&LocalProtocol], limits: Limits) -> Verification {
-    let mut result = Verification {
-        system: locals[0].name.text.clone(),
-        verdict: Verdict::Unknown,
-        bound: 0,
-        states: 0,
-        open: Vec::new(),
-        diagnostics: Vec::new(),
-    };
-    let found = System::new(locals).and_then(|system| {
-        result.open = system.open_roles();
-        search(&system, limits, &mut result)?;
-        system.unmodelled.map_or(Ok(()), |clause| {
-            let message = "the order is safe, but it is unknown whether this clause can block it";
-            Err(vec![Diagnostic::new(UNDECIDED, clause, message)])
-        })
+    let each = Part::groups(locals).map(|(name, parts)| match System::new(name, &parts) {
+        Ok(system) => system.verify(limits, None),
+        Err(error) => Verification {
+            system: name.text.clone(),
+            verdict: Some(Verdict::Unknown),
+            diagnostics: vec![error],
+            ..Verification::default()
+        },
     });
-    result.diagnostics = found.err().unwrap_or_default();
-    result.verdict = match result.diagnostics.first() {
-        None => Verdict::Safe,
-        Some(first) if first.code == UNDECIDED => Verdict::Unknown,
-        Some(_) => Verdict::Unsafe,
-    };
-    result
-}
-
-fn search(
-    system: &System,
-    limits: Limits,
-    result: &mut Verification,
-) -> Result<(), Vec<Diagnostic>> {
-    let unknown = |limit: String| {
-        let message = format!("it is unknown whether these roles work together: {limit}");
-        vec![Diagnostic::new(UNDECIDED, system.span, message)]
-    };
-    let reduction = match limits.reduce && system.is_directed() {
-        true => Reduction::PartialOrder,
-        false => Reduction::None,
-    };
-    for bound in 1..=limits.bound {
-        let room = limits.states.saturating_sub(result.states);
-        let space = Space::explore(system, bound, reduction, room);
-        result.states += space.len();
-        if !space.is_complete {
-            let faults = faults::evident(&space);
-            return Err(match faults.is_empty() {
-                true => unknown(format!("the search stopped at {} states", limits.states)),
-                false => faults,
-            });
-        }
-        result.bound = bound;
-        let analysis = Analysis::of(&space);
-        if analysis.has_certain_fault() {
-            let faults = shortest_faults(&analysis, limits);
-            if !faults.is_empty() {
-                return Err(faults);
-            }
-        } else if analysis.bound_hides_nothing {
-            return Ok(());
-        }
-    }
-    let bound = limits.bound;
-    Err(unknown(format!(
-        "queues of {bound} messages were not shown to be enough"
-    )))
-}
-
-/// The reduction can hide the shortest run, so a search without it has the last word where there is
-/// room for one.
-fn shortest_faults(analysis: &Analysis, limits: Limits) -> Vec<Diagnostic> {
-    let Space {
-        system,
-        bound,
-        reduction,
-        ..
-    } = *analysis.space;
-    if reduction == Reduction::PartialOrder {
-        let full = Space::explore(system, bound, Reduction::None, limits.states);
-        if full.is_complete {
-            return faults::all(&Analysis::of(&full));
-        }
-        let faults = faults::evident(&full);
-        if !faults.is_empty() {
-            return faults;
-        }
-    }
-    faults::all(analysis)
+    each.collect()
 }

@@ -1,87 +1,220 @@
-//! Local protocols as machines that share their numbering of roles, queues and messages.
+//! Roles as machines that share their numbering of roles, queues and messages.
+//!
+//! A send picks any payload that its guards allow. A receive takes a message that fits it and meets
+//! its guards; one that does not stays in its queue. Guards and assignments are one step.
 
-use std::collections::HashMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
-use sessc_ir::types::Field;
+use sessc_ir::expr::Expr;
+use sessc_ir::monitor::{Slot, SlotId, SlotKind};
+use sessc_ir::types::{Field, Type};
 
-use super::UNDECIDED;
-use crate::diagnostic::Diagnostic;
-use crate::graph::Graph;
-use crate::local::LocalProtocol;
+use super::Claim;
+use crate::graph::{EdgeId, RegionId};
+use crate::plugin::{Effects, Variable};
 use crate::source::Span;
+use crate::syntax::tree::{Name, RegionKind};
 
+#[derive(Clone, Debug)]
 pub struct System {
-    pub span: Span,
+    pub name: Name,
+    /// Its roles are the projections of one global protocol.
+    pub is_global: bool,
     pub roles: Vec<Role>,
-    /// Sender and receiver, for each pair of defined roles that talk.
-    pub queues: Vec<(usize, usize)>,
+    /// One for each sender and receiver that talk, unless either is open.
+    pub queues: Vec<Queue>,
     pub messages: Vec<Message>,
-    /// A clause that could stop a message, which the search lets pass.
-    pub unmodelled: Option<Span>,
+    pub delivery: Delivery,
+    /// It is assumed that no role starts a run while it has this many under way.
+    pub runs: Option<usize>,
+    /// It has yet to be shown that every message is read and no role waits for ever.
+    pub needs_safety: bool,
+    pub invariants: Vec<Invariant>,
+    pub claims: Vec<Arc<dyn Claim>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// Messages from one role to another keep their order.
+    Ordered,
+    /// A receiver may take any message that is on its way.
+    Unordered,
+}
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub from: usize,
+    pub to: usize,
+    /// The most messages that it is claimed to hold, and where that is written. Nothing waits for
+    /// room: one more refutes the claim.
+    pub capacity: Option<(usize, Span)>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Role {
     pub name: String,
     /// None at all for an open role. The first is the initial one.
     pub states: Vec<State>,
+    /// First states of the runs that may start at any time.
+    pub anytime: Vec<u32>,
+    pub slots: Vec<Slot>,
+    /// Those of which its copy follows every update.
+    pub variables: Vec<Variable>,
 }
 
-#[derive(Default)]
+/// As [`sessc_ir::monitor::State`].
+#[derive(Clone, Debug, Default)]
 pub struct State {
     /// All sends, or all receives.
     pub edges: Vec<Edge>,
     pub is_final: bool,
+    pub starts: Vec<u32>,
+    pub forks: Vec<u32>,
+    pub region: RegionId,
+    /// The kind of that region, and of those around it.
+    pub within: Vec<RegionKind>,
 }
 
+#[derive(Clone, Debug)]
 pub struct Edge {
     pub is_send: bool,
     pub peer: usize,
-    /// None if the peer is open, so that the edge can always be taken.
+    /// None if the peer is open: it takes anything, and sends anything at any time.
     pub queue: Option<usize>,
     pub message: u32,
     pub to: u32,
     pub span: Span,
+    /// The edges of the protocol's graph that it stands for.
+    pub origins: Vec<EdgeId>,
+    /// `Expr::Input` counts the fields of `message`.
+    pub effects: Effects,
+    /// Slots that nothing reads again before it is written.
+    pub forgets: Vec<SlotId>,
+    /// A clause that could stop the message, such as a deadline, which searches let pass.
+    pub unmodelled: Option<Span>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Message {
     pub label: String,
     pub fields: Arc<[Field]>,
 }
 
-struct Numbering<T> {
-    items: Vec<T>,
-    numbers: HashMap<T, usize>,
+/// A condition on variables. It holds at the start and after every step. If it reads old values,
+/// it holds of each step of a role that it reads.
+#[derive(Clone, Debug)]
+pub struct Invariant {
+    pub name: String,
+    pub span: Span,
+    /// `Expr::Input` counts `reads`.
+    pub holds: Expr,
+    pub reads: Vec<Read>,
+    /// It is claimed of these roles with all others open.
+    pub alone: Option<Vec<usize>>,
 }
 
-impl<T: Clone + Eq + Hash> Numbering<T> {
-    fn new() -> Self {
-        Numbering {
-            items: Vec::new(),
-            numbers: HashMap::new(),
-        }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Read {
+    pub role: usize,
+    pub slot: SlotId,
+    /// The value from before the step.
+    pub is_old: bool,
+}
+
+impl System {
+    /// The roles that are not open.
+    pub fn defined(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.roles.len()).filter(|role| !self.roles[*role].is_open())
     }
 
-    fn number(&mut self, item: T) -> usize {
-        *self.numbers.entry(item).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() - 1
+    pub fn open_roles(&self) -> Vec<String> {
+        let open = self.roles.iter().filter(|role| role.is_open());
+        open.map(|role| role.name.clone()).collect()
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = &Edge> {
+        self.roles.iter().flat_map(Role::edges)
+    }
+
+    pub fn message(&self, id: u32) -> &Message {
+        &self.messages[id as usize]
+    }
+
+    /// Whether the label and the payload's types let `receive` take the message `sent`.
+    pub fn accepts(&self, receive: &Edge, sent: u32) -> bool {
+        receive.message == sent || self.message(receive.message).fits(self.message(sent))
+    }
+
+    /// The sends whose message `receive` can take.
+    pub fn senders<'a>(&'a self, receive: &'a Edge) -> impl Iterator<Item = &'a Edge> {
+        self.roles[receive.peer].edges().filter(move |send| {
+            send.is_send && send.queue == receive.queue && self.accepts(receive, send.message)
         })
+    }
+
+    /// The same system with every role outside `group` open. Roles keep their numbers.
+    pub fn alone(&self, group: &[usize]) -> System {
+        let mut system = self.clone();
+        for (number, role) in system.roles.iter_mut().enumerate() {
+            if !group.contains(&number) {
+                let name = std::mem::take(&mut role.name);
+                *role = Role {
+                    name,
+                    ..Role::default()
+                };
+            }
+            let edges = role.states.iter_mut().flat_map(|state| &mut state.edges);
+            let outward = edges.filter(|edge| !group.contains(&edge.peer));
+            outward.for_each(|edge| edge.queue = None);
+        }
+        system
+    }
+
+    /// The same system with no guards and no values.
+    pub fn order_only(&self) -> System {
+        let mut system = self.clone();
+        let states = system.roles.iter_mut().flat_map(|role| &mut role.states);
+        for edge in states.flat_map(|state| &mut state.edges) {
+            edge.effects.guards.clear();
+            edge.effects.assignments.clear();
+        }
+        system
     }
 }
 
 impl Role {
+    pub fn is_open(&self) -> bool {
+        self.states.is_empty()
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = &Edge> {
+        self.states.iter().flat_map(|state| &state.edges)
+    }
+
+    /// Whether it can be in several states at once.
+    pub fn has_regions(&self) -> bool {
+        self.states.iter().any(|state| !state.within.is_empty())
+    }
+
+    /// None for a clock.
+    pub fn type_of(&self, slot: SlotId) -> Option<&Type> {
+        match &self.slots[slot.index()].kind {
+            SlotKind::Value { ty, .. } => Some(ty),
+            SlotKind::Clock { .. } => None,
+        }
+    }
+
     /// For each state, whether the role can come from there to read the queue, whatever others do.
-    pub fn can_turn_to(&self, queue: usize) -> Vec<bool> {
+    pub(super) fn can_turn_to(&self, queue: usize) -> Vec<bool> {
         let mut sources = vec![Vec::new(); self.states.len()];
         let mut pending = Vec::new();
         for (id, state) in self.states.iter().enumerate() {
-            for edge in &state.edges {
-                sources[edge.to as usize].push(id);
-                pending.extend((edge.queue == Some(queue)).then_some(id));
+            let inner = state.starts.iter().chain(&state.forks).chain(&self.anytime);
+            for to in state.edges.iter().map(|edge| &edge.to).chain(inner) {
+                sources[*to as usize].push(id);
             }
+            let reads = state.edges.iter().any(|edge| edge.queue == Some(queue));
+            pending.extend(reads.then_some(id));
         }
         let mut can = vec![false; self.states.len()];
         while let Some(id) = pending.pop() {
@@ -97,121 +230,41 @@ impl State {
     pub fn waits(&self) -> bool {
         self.edges.first().is_some_and(|edge| !edge.is_send)
     }
-
-    pub fn is_directed(&self) -> bool {
-        self.edges.windows(2).all(|two| two[0].peer == two[1].peer)
-    }
-}
-
-/// The receiver finds each of its fields, by name or else by position.
-pub fn payload_fits(received: &[Field], sent: &[Field]) -> bool {
-    let is_sent = |own: &Field| sent.iter().any(|f| f.name == own.name && f.ty == own.ty);
-    received.iter().all(is_sent) || (received.iter().map(|f| &f.ty)).eq(sent.iter().map(|f| &f.ty))
 }
 
 impl Message {
-    fn fits(&self, sent: &Message) -> bool {
+    pub fn fits(&self, sent: &Message) -> bool {
         self.label == sent.label && payload_fits(&self.fields, &sent.fields)
     }
-}
 
-impl System {
-    pub fn new(locals: &[&LocalProtocol]) -> Result<System, Vec<Diagnostic>> {
-        let mut names = Numbering::new();
-        for local in locals {
-            names.number(local.graph.role_name(local.role));
-            if let Some(region) = local.graph.regions.get(1) {
-                let message = "overlapping blocks cannot be verified";
-                return Err(vec![Diagnostic::new(UNDECIDED, region.span, message)]);
-            }
-        }
-        let (mut queues, mut messages) = (Numbering::new(), Numbering::new());
-        let mut machines = Vec::new();
-        for (role, local) in locals.iter().enumerate() {
-            let LocalProtocol { graph, machine, .. } = local;
-            // The initial state changes places with the first.
-            let place = |id: u32| match id {
-                0 => machine.initial.0,
-                id if id == machine.initial.0 => 0,
-                id => id,
-            };
-            let mut states = Vec::new();
-            for state in machine
-                .state_ids()
-                .map(|id| &machine.states[place(id.0) as usize])
-            {
-                let edges = state.transitions.iter().map(|transition| {
-                    let (letter, written) =
-                        (&graph[transition.letter], &graph[transition.edges[0]]);
-                    let is_send = letter.from == local.role;
-                    let peer = names.number(graph.role_name(if is_send {
-                        letter.to
-                    } else {
-                        letter.from
-                    }));
-                    let ends = if is_send { (role, peer) } else { (peer, role) };
-                    let message = Message {
-                        label: letter.label.clone(),
-                        fields: written.fields.clone(),
-                    };
-                    Edge {
-                        is_send,
-                        peer,
-                        queue: (peer < locals.len()).then(|| queues.number(ends)),
-                        message: messages.number(message) as u32,
-                        to: place(transition.to.0),
-                        span: written.span,
-                    }
-                });
-                states.push(State {
-                    edges: edges.collect(),
-                    is_final: state.is_final,
-                });
-            }
-            machines.push(states);
-        }
-        machines.resize_with(names.items.len(), Vec::new);
-        let roles = names.items.into_iter().zip(machines);
-        Ok(System {
-            span: locals[0].name.span,
-            roles: roles
-                .map(|(name, states)| Role {
-                    name: name.into(),
-                    states,
-                })
-                .collect(),
-            queues: queues.items,
-            messages: messages.items,
-            unmodelled: locals.iter().find_map(|local| first_clause(&local.graph)),
-        })
-    }
-
-    /// The defined roles are numbered below this.
-    pub fn defined(&self) -> usize {
-        self.roles.partition_point(|role| !role.states.is_empty())
-    }
-
-    pub fn open_roles(&self) -> Vec<String> {
-        let open = self.roles[self.defined()..].iter();
-        open.map(|role| role.name.clone()).collect()
-    }
-
-    /// Whether each state talks to one peer.
-    pub fn is_directed(&self) -> bool {
-        let mut states = self.roles.iter().flat_map(|role| &role.states);
-        states.all(State::is_directed)
-    }
-
-    pub fn accepts(&self, receive: &Edge, sent: u32) -> bool {
-        let message = |id: u32| &self.messages[id as usize];
-        receive.message == sent || message(receive.message).fits(message(sent))
+    /// For each of a receiver's fields, its position in the message `sent`.
+    pub fn sources(&self, sent: &Message) -> Option<Vec<usize>> {
+        sources(&self.fields, &sent.fields).filter(|_| self.label == sent.label)
     }
 }
 
-fn first_clause(graph: &Graph) -> Option<Span> {
-    let constrained = graph.edges.iter().find(|edge| {
-        let mut fields = edge.syntax.signature.fields.iter().flatten();
-        !edge.clauses().is_empty() || fields.any(|field| field.refinement.is_some())
-    });
-    constrained.map(|edge| edge.span)
+/// Whether a receiver finds each of its fields with the same type, by name or else by position.
+pub fn payload_fits(received: &[Field], sent: &[Field]) -> bool {
+    sources(received, sent).is_some()
+}
+
+fn sources(received: &[Field], sent: &[Field]) -> Option<Vec<usize>> {
+    let named = |own: &Field| (sent.iter()).position(|f| f.name == own.name && f.ty == own.ty);
+    let by_name: Option<Vec<usize>> = received.iter().map(named).collect();
+    let are_alike = || (received.iter().map(|f| &f.ty)).eq(sent.iter().map(|f| &f.ty));
+    by_name.or_else(|| are_alike().then(|| (0..sent.len()).collect()))
+}
+
+impl Invariant {
+    /// The roles that it reads, in order.
+    pub fn roles(&self) -> Vec<usize> {
+        let mut roles: Vec<usize> = self.reads.iter().map(|read| read.role).collect();
+        roles.sort_unstable();
+        roles.dedup();
+        roles
+    }
+
+    pub fn is_of_steps(&self) -> bool {
+        self.reads.iter().any(|read| read.is_old)
+    }
 }

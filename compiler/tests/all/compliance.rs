@@ -175,7 +175,7 @@ fn what_complies_is_safe_to_verify() {
         if !checked.has_errors() {
             accepted += 1;
             let verdict = verify(&checked.locals, Limits::default())[0].verdict;
-            assert_eq!(verdict, Verdict::Safe, "{own}");
+            assert_eq!(verdict, Some(Verdict::Safe), "{own}");
         }
     }
     // `a` before `d`, and `b` before both `c` and `d`: five orders, with `e` anywhere in each.

@@ -6,6 +6,7 @@ mod editor;
 mod guards;
 mod language;
 mod outline;
+mod proofs;
 mod translation;
 mod verify;
 mod wires;

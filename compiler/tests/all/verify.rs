@@ -37,7 +37,7 @@ fn run(text: &str, limits: Limits) -> (Verification, String) {
 
 fn verdict(bodies: &[&str]) -> (Verdict, usize) {
     let (result, _) = run(&system(bodies), Limits::default());
-    (result.verdict, result.bound)
+    (result.verdict.unwrap(), result.bound)
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn an_open_role_accepts_anything_and_sends_what_is_awaited() {
         Limits::default(),
     );
     assert_eq!(
-        (result.verdict, result.open),
+        (result.verdict.unwrap(), result.open),
         (Verdict::Safe, vec!["C".to_owned()])
     );
     assert_eq!(verdict(&[asks, "a() from A;"]).0, Verdict::Unsafe);
@@ -91,7 +91,7 @@ fn a_role_that_starves_while_others_go_on_is_a_fault() {
 }
 
 #[test]
-fn a_guard_is_never_called_safe() {
+fn a_message_that_a_guard_refuses_is_never_read() {
     let text = format!(
         "use refinements;\n{}",
         system(&[
@@ -99,7 +99,10 @@ fn a_guard_is_never_called_safe() {
             "a(n: int) from A where n < 0;"
         ])
     );
-    assert_eq!(run(&text, Limits::default()).0.verdict, Verdict::Unknown);
+    assert_eq!(
+        run(&text, Limits::default()).0.verdict,
+        Some(Verdict::Unsafe)
+    );
 }
 
 #[test]
@@ -210,7 +213,7 @@ fn the_reduction_changes_no_verdict() {
                 "{}",
                 text
             );
-            counts.borrow_mut()[reduced as usize] += 1;
+            counts.borrow_mut()[reduced.unwrap() as usize] += 1;
             Ok(())
         });
     outcome.unwrap();

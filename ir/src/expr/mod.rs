@@ -115,7 +115,7 @@ type Outcome<T = Value> = Result<T, EvalError>;
 
 /// Only a damaged IR, or a dynamic value, gives an operation the wrong type.
 pub const MISTYPED: EvalError = EvalError::Failed("a value has the wrong type");
-const OVERFLOW: EvalError = EvalError::Failed("a result is out of range");
+pub const OVERFLOW: EvalError = EvalError::Failed("a result is out of range");
 
 impl fmt::Display for EvalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -12,6 +12,7 @@ mod messages;
 mod position;
 mod possibilities;
 mod possibility;
+mod standing;
 mod verdict;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,7 @@ pub use event::{Arrival, CallId, Ending, Event, Failure, Fault, Identity, Mode};
 use messages::Pending;
 use position::{Position, Serial};
 use possibilities::Possibilities;
+pub use standing::{Offer, Standing};
 pub use verdict::{
     EdgeId, Finding, Limit, MAX_HELD, MAX_HISTORY, MAX_OVERLAP, MAX_POSSIBILITIES, Outcome,
     Verdict, Violation,

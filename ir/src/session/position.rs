@@ -171,6 +171,15 @@ impl Position {
         self.strands.iter().filter(move |s| s.parent == Some(id))
     }
 
+    /// The strands under `parent`, written with no regard to their names or their order.
+    pub fn shape(&self, parent: Option<StrandId>) -> String {
+        let strands = self.strands.iter().filter(|s| s.parent == parent);
+        let shape = |s: &Strand| format!("{}{:?}({})", s.state.0, s.slots, self.shape(Some(s.id)));
+        let mut shapes: Vec<String> = strands.map(shape).collect();
+        shapes.sort_unstable();
+        shapes.concat()
+    }
+
     pub fn frame<'a>(&'a self, cx: &Context<'a>, strand: &'a Strand) -> Frame<'a> {
         let slots_of = |id| self.strand(id).map_or(&[][..], |s| &s.slots);
         Frame {

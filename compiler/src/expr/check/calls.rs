@@ -104,6 +104,12 @@ impl Checker<'_> {
         arguments: &[Expression],
         hint: Option<&Type>,
     ) -> Checked<(Expr, Type)> {
+        if receiver.is_none()
+            && let Some(value) = self.environment.call(name, arguments)?
+        {
+            self.secret |= value.secret;
+            return Ok((value.expr, value.ty));
+        }
         let all: Vec<&Expression> = receiver.into_iter().chain(arguments).collect();
         match (name.text.as_str(), &all[..]) {
             (called, _) if COMPREHENSIONS.contains(&called) => {

@@ -53,3 +53,12 @@ pub(super) fn lower(graph: &Graph, lowering: &mut Lowering, report: &mut Vec<Dia
         }
     }
 }
+
+/// In a local protocol the role itself waits for its runs, whoever sends the message.
+pub(super) fn lower_local(graph: &Graph, role: RoleId, lowering: &mut Lowering) {
+    for edge in graph.edge_ids() {
+        if (graph[edge].clauses().iter()).any(|clause| clause.get::<AfterRuns>().is_some()) {
+            lowering.at(edge, role).awaits_runs = true;
+        }
+    }
+}

@@ -110,6 +110,10 @@ impl Plugin for Concurrency {
             .then(Vec::new)
     }
 
+    fn lowers_local(&self) -> bool {
+        true
+    }
+
     fn lower(
         &self,
         protocol: &Analysis<'_>,
@@ -117,6 +121,9 @@ impl Plugin for Concurrency {
         report: &mut Vec<Diagnostic>,
     ) {
         let graph = protocol.graph;
+        if let Some(role) = protocol.at {
+            return awaiting::lower_local(graph, role, lowering);
+        }
         shape::check_openings(graph, report);
         shape::check_leaving(graph, report);
         sharing::check(graph, report);

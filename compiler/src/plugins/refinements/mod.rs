@@ -52,6 +52,10 @@ impl Plugin for Refinements {
         syntax::mentions(syntax)
     }
 
+    fn lowers_local(&self) -> bool {
+        true
+    }
+
     fn lower(
         &self,
         protocol: &Analysis<'_>,
@@ -67,7 +71,9 @@ impl Plugin for Refinements {
                 for conjunct in condition.conjuncts() {
                     let read = values.read(edge, conjunct, &Type::Bool, lowering, report);
                     let Some(reading) = read else { continue };
-                    report.extend(values.explain_race(&reading, edge));
+                    if protocol.at.is_none() {
+                        report.extend(values.explain_race(&reading, edge));
+                    }
                     let clause = Clause {
                         source: protocol.sources.location(clause.span),
                         text: protocol.sources.one_line(conjunct.span),
@@ -94,7 +100,8 @@ impl Plugin for Refinements {
         let readings = guards.values().flatten().map(|(reading, _)| reading);
         values.protect_secrets(&Vec::from_iter(readings), lowering);
         values.finish(lowering, report);
-        if errors(report) == errors_before {
+        lowering.variables.extend(values.variables());
+        if errors(report) == errors_before && protocol.at.is_none() {
             proofs::prove(&values, &guards, lowering, protocol.solver, report);
         }
     }

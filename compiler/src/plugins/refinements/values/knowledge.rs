@@ -52,7 +52,7 @@ impl Values<'_> {
     /// Why the sender of `edge` cannot evaluate `reading`, if it cannot.
     pub(super) fn explain_ignorance(&self, reading: &Reading, edge: EdgeId) -> Option<Diagnostic> {
         let graph = self.flow.graph;
-        let (sender, label) = (graph.letter(edge).from, &graph.letter(edge).label);
+        let (sender, label) = (self.judge(edge), &graph.letter(edge).label);
         let (first, write) = self.unknown_to(sender, reading).next()?;
         let (role, name) = (graph.role_name(sender), &first.name);
         let message = format!("{role} cannot know `{name}` when it sends `{label}`");

@@ -12,7 +12,7 @@ mod secrets;
 mod variables;
 mod writes;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use sessc_ir::expr::Expr;
@@ -25,7 +25,7 @@ use crate::diagnostic::Diagnostic;
 use crate::expr::Expression;
 use crate::flow::{Flow, Overlap, Point};
 use crate::graph::{EdgeId, LetterId, RegionId, ScopeId};
-use crate::plugin::{Analysis, Lowering};
+use crate::plugin::{self, Analysis, Lowering};
 use crate::source::Span;
 use crate::syntax::tree::Name;
 
@@ -38,7 +38,7 @@ pub struct Values<'a> {
     pub flow: Flow<'a>,
     overlap: Overlap,
     variables: Vec<Variable>,
-    variable_named: HashMap<(ScopeId, String), usize>,
+    variable_named: BTreeMap<(ScopeId, String), usize>,
     writes: Vec<Write>,
     writes_at: HashMap<Point, Vec<usize>>,
     /// The slots that keep fields and loop variables, by name.
@@ -144,7 +144,7 @@ impl<'a> Values<'a> {
             overlap,
             flow,
             variables: Vec::new(),
-            variable_named: HashMap::new(),
+            variable_named: BTreeMap::new(),
             writes: Vec::new(),
             writes_at: HashMap::new(),
             keepers: HashMap::new(),
@@ -169,9 +169,8 @@ impl<'a> Values<'a> {
         report: &mut Vec<Diagnostic>,
     ) -> Option<Reading> {
         let reading = self.check(self.flow.message(edge), expression, ty, lowering, report)?;
-        let sender = self.flow.graph.letter(edge).from;
         let fault = self.explain_ignorance(&reading, edge).or_else(|| {
-            let folded = self.before_edge(&reading.expr, reading.point, sender, edge);
+            let folded = self.before_edge(&reading.expr, reading.point, self.judge(edge), edge);
             folded.is_none().then(|| lower::too_large(expression.span))
         });
         let is_sound = fault.is_none();
@@ -181,9 +180,33 @@ impl<'a> Values<'a> {
 
     /// What `role` evaluates for a reading on `edge`, if it is sure to get the sender's result.
     pub fn for_role(&self, reading: &Reading, edge: EdgeId, role: RoleId) -> Option<Expr> {
-        let is_sender = role == self.flow.graph.letter(edge).from;
-        let is_sure = self.knows(role, reading) && (is_sender || self.race(reading).is_none());
+        let is_judge = role == self.judge(edge);
+        let is_sure = self.knows(role, reading) && (is_judge || self.race(reading).is_none());
         is_sure.then(|| self.before_edge(&reading.expr, reading.point, role, edge))?
+    }
+
+    /// The role that must be able to evaluate what stands on `edge`.
+    fn judge(&self, edge: EdgeId) -> RoleId {
+        (self.protocol.at).unwrap_or(self.flow.graph.letter(edge).from)
+    }
+
+    /// What `var` has declared.
+    pub(super) fn variables(&self) -> impl Iterator<Item = plugin::Variable> {
+        self.variable_named
+            .iter()
+            .filter_map(|((scope, _), index)| {
+                let Variable { slot, writes, .. } = &self.variables[*index];
+                let keeps = |role: &RoleId| {
+                    writes
+                        .iter()
+                        .all(|w| self.writes[*w].knowers.contains(role))
+                };
+                Some(plugin::Variable {
+                    slot: (*slot)?,
+                    scope: *scope,
+                    keepers: self.flow.graph.role_ids().filter(keeps).collect(),
+                })
+            })
     }
 
     pub fn invariants(&self) -> &[Invariant] {

@@ -16,7 +16,7 @@ use crate::graph::{RegionId, ScopeId};
 use crate::plugin::Lowering;
 use crate::plugins::refinements::codes::{AMBIGUOUS, MAY_BE_UNSET};
 use crate::plugins::refinements::syntax::Limit;
-use crate::syntax::tree::{Name, TypeExpression};
+use crate::syntax::tree::Name;
 
 /// Explaining a wrong name takes a look at the whole protocol, so only this many are.
 const MOST_FAULTS: usize = 100;
@@ -366,14 +366,6 @@ impl Environment for Names<'_, '_> {
     }
 
     fn record(&self, name: &Name) -> Option<RecordType> {
-        let written = TypeExpression {
-            name: name.clone().into(),
-            arguments: Vec::new(),
-            span: name.span,
-        };
-        match (self.values.protocol.resolve_type)(&written, self.values.flow.scope(self.point)) {
-            Ok(Type::Record(record)) => Some(record),
-            _ => None,
-        }
+        (self.values.protocol).record(name, self.values.flow.scope(self.point))
     }
 }

@@ -1,0 +1,85 @@
+//! What can still happen from each state of a space.
+
+use super::space::{Space, Step};
+use super::symmetry::Symmetry;
+use crate::progress::{self, Progress};
+
+/// The steps of a space, by the state that they lead to.
+pub struct Backwards<'s, 'a> {
+    space: &'s Space<'a>,
+    into: Vec<Vec<Step>>,
+}
+
+/// A yes or no for each state and each of some things, such as roles or queues.
+pub struct Table {
+    width: usize,
+    bits: Vec<u64>,
+}
+
+impl Table {
+    pub fn has(&self, state: usize, thing: usize) -> bool {
+        let bit = state * self.width + thing;
+        self.bits[bit / 64] >> (bit % 64) & 1 == 1
+    }
+
+    /// Whether it is new.
+    fn insert(&mut self, state: usize, thing: usize) -> bool {
+        let (bit, is_new) = (state * self.width + thing, !self.has(state, thing));
+        self.bits[bit / 64] |= 1 << (bit % 64);
+        is_new
+    }
+}
+
+impl<'s, 'a> Backwards<'s, 'a> {
+    pub fn of(space: &'s Space<'a>) -> Self {
+        let mut into = vec![Vec::new(); space.len()];
+        (space.steps.iter()).for_each(|step| into[step.to as usize].push(*step));
+        Backwards { space, into }
+    }
+
+    /// A step may end in an image of its result, where a role or a queue goes by another number.
+    /// `source` gives the number from before.
+    fn reach(
+        &self,
+        width: usize,
+        goals: impl Iterator<Item = (usize, usize)>,
+        source: impl Fn(&Symmetry, usize) -> usize,
+    ) -> Table {
+        let bits = vec![0; (self.space.len() * width).div_ceil(64)];
+        let (mut table, mut pending) = (Table { width, bits }, Vec::new());
+        for (state, thing) in goals {
+            pending.extend(table.insert(state, thing).then_some((state, thing)));
+            while let Some((state, thing)) = pending.pop() {
+                for step in &self.into[state] {
+                    let thing = source(&self.space.symmetries[step.image as usize], thing);
+                    let from = step.from as usize;
+                    pending.extend(table.insert(from, thing).then_some((from, thing)));
+                }
+            }
+        }
+        progress::report(Progress::Working);
+        table
+    }
+
+    /// Whether each state leads to one of `goals`, as thing 0.
+    pub fn of_states(&self, goals: impl Iterator<Item = usize>) -> Table {
+        self.reach(1, goals.map(|state| (state, 0)), |_, only| only)
+    }
+
+    /// Whether each state leads to one that is among the `goals` of each role.
+    pub fn of_roles(&self, goals: impl Iterator<Item = (usize, usize)>) -> Table {
+        let width = self.space.system.roles.len();
+        self.reach(width, goals, |it, role| it.role_sources[role])
+    }
+
+    /// Whether each queue can be read after each state: any letter, or the one that is given.
+    pub fn reads(&self, letter: Option<u32>) -> Table {
+        let reads = self.space.steps.iter().filter_map(|step| {
+            let taken = self.space.taken(*step, 0);
+            let is_wanted = !taken.edge.is_send && letter.is_none_or(|it| it == taken.letter);
+            Some((step.from as usize, taken.edge.queue.filter(|_| is_wanted)?))
+        });
+        let width = self.space.system.queues.len();
+        self.reach(width, reads, |it, queue| it.queue_sources[queue])
+    }
+}

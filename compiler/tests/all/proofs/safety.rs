@@ -1,0 +1,185 @@
+//! Whether local protocols with guards, `par` and `many` work together.
+
+use sessc_compiler::verify::Limits;
+use sessc_compiler::verify::Verdict::{self, Safe, Unknown, Unsafe};
+
+use super::{USES, check, limits, system, verify, verify_with};
+
+fn verdict(entries: &str, bodies: &[&str]) -> Verdict {
+    let limits = Limits {
+        states: 5_000,
+        ..limits()
+    };
+    verify_with(&system(entries, bodies), limits)
+        .0
+        .verdict
+        .unwrap()
+}
+
+#[test]
+fn a_guard_that_only_compares_with_constants_is_decided_for_all_values() {
+    for (sent, received, expected) in [
+        ("n > 1000", "n >= 1001", Safe),
+        ("n >= 1000", "n >= 1001", Unsafe),
+        ("n > 0", "n != 123456789", Unsafe),
+        ("s != 'x'", "s != 'x'", Safe),
+        ("s != 'x'", "s in ['', 'a']", Unsafe),
+    ] {
+        let sent = format!("a(n: int, s: string) to B where {sent};");
+        let received = format!("a(s: string, n: int) from A where {received};");
+        let limits = Limits {
+            induction: false,
+            ..limits()
+        };
+        let (result, _) = verify_with(&system("", &[&sent, &received]), limits);
+        assert_eq!(result.verdict, Some(expected), "{sent} {received}");
+    }
+}
+
+#[test]
+fn a_sample_of_values_never_proves() {
+    let sends = "a(n: int) to B where n > 0;";
+    assert_eq!(
+        verdict("", &[sends, "a(n: int) from A where n * 3 != 30000001;"]),
+        Safe
+    );
+    assert_eq!(
+        verdict("", &[sends, "a(n: int) from A where n * 3 != 30000003;"]),
+        Unknown
+    );
+}
+
+#[test]
+fn a_count_that_both_ends_keep_is_followed() {
+    let sender = |most| {
+        format!(
+            "var n: int = 0; rec X {{ choice at A {{ a() to B where n < {most} set n = n + 1; continue X; }} or {{ b() to B; }} }}"
+        )
+    };
+    let receiver = "var n: int = 0; rec X { choice at A { a() from A where n < 3 set n = n + 1; continue X; } or { b() from A; } }";
+    assert_eq!(verdict("", &[&sender(3), receiver]), Safe);
+    assert_eq!(verdict("", &[&sender(4), receiver]), Unsafe);
+}
+
+#[test]
+fn unbounded_values_are_safe_if_a_branch_is_always_open() {
+    let counter = |stop| {
+        format!(
+            "rec X {{ n(k: int) from B; choice at A {{ more(j: int) to B where k > 0 && j == k - 1; continue X; }} or {{ stop() to B where {stop}; }} }}"
+        )
+    };
+    let other = "rec X { n(k: int) to A; choice at A { more(j: int) from A; continue X; } or { stop() from A; } }";
+    let (result, _) = verify(&system("", &[&counter("k <= 0"), other]));
+    assert_eq!((result.verdict, result.assumptions.len()), (Some(Safe), 2));
+    insta::assert_snapshot!("E1004", verify(&system("", &[&counter("k < 0"), other])).1);
+    assert_eq!(
+        verdict("", &[&counter("k <= 0 && k + k != -4000"), other]),
+        Unknown
+    );
+}
+
+#[test]
+fn branches_are_interleaved() {
+    let both = "par { a() to B; x() from B; } and { b() to B; y() from B; } c() to B;";
+    let mirror = "par { a() from A; x() to A; } and { b() from A; y() to A; } c() from A;";
+    assert_eq!(verdict("", &[both, mirror]), Safe);
+    assert_eq!(
+        verdict(
+            "",
+            &[
+                both,
+                "a() from A; x() to A; b() from A; y() to A; c() from A;"
+            ]
+        ),
+        Unsafe
+    );
+}
+
+#[test]
+fn a_branch_starves_although_its_role_moves() {
+    let both = "par { rec X { a() to B; x() from B; continue X; } } and { y() from B; }";
+    assert_eq!(
+        verdict("", &[both, "rec X { a() from A; x() to A; continue X; }"]),
+        Unsafe
+    );
+}
+
+#[test]
+fn overlapping_runs_are_proved_only_under_a_bound_that_is_written() {
+    let client = "many { ask() to B; tell() from B; } bye() to B after runs;";
+    let server =
+        "rec X { choice at A { ask() from A; tell() to A; continue X; } or { bye() from A; } }";
+    let (result, _) = verify(&system("runs <= 3;", &[client, server]));
+    assert_eq!(result.verdict, Some(Safe));
+    assert_eq!(
+        result.assumptions,
+        ["no role starts a run while it has 3 under way"]
+    );
+    assert_eq!(verdict("", &[client, server]), Unknown);
+    assert_eq!(
+        verdict("", &[client, "ask() from A; tell() to A; bye() from A;"]),
+        Unsafe
+    );
+}
+
+#[test]
+fn any_number_of_runs_is_safe_among_open_roles() {
+    let server = "var n: int = 0; many { ask(k: int) from B set n = n + k; tell() to B GUARD; }";
+    assert_eq!(verdict("", &[&server.replace("GUARD", "")]), Safe);
+    assert_eq!(
+        verdict("", &[&server.replace("GUARD", "where n >= 0")]),
+        Unknown
+    );
+}
+
+#[test]
+fn a_role_that_may_stop_leaves_its_peer_waiting() {
+    let optional = "choice at A { a() to B; } or { }";
+    assert_eq!(verdict("", &[optional, "a() from A;"]), Unsafe);
+    assert_eq!(
+        verdict("", &[optional, "choice at A { a() from A; } or { }"]),
+        Safe
+    );
+}
+
+#[test]
+fn a_deadline_is_never_called_safe() {
+    assert_eq!(
+        verdict("", &["a() to B within 1s;", "a() from A;"]),
+        Unknown
+    );
+}
+
+#[test]
+fn unordered_delivery_lets_a_later_message_decide_a_choice() {
+    let bodies = [
+        "a() to B; b() to B;",
+        "choice at A { a() from A; b() from A; } or { b() from A; }",
+    ];
+    assert_eq!(verdict("", &bodies), Safe);
+    assert_eq!(verdict("delivery unordered;", &bodies), Unsafe);
+    let swapped = ["a() to B; b() to B;", "b() from A; a() from A;"];
+    assert_eq!(verdict("", &swapped), Unsafe);
+    assert_eq!(verdict("delivery unordered;", &swapped), Safe);
+}
+
+#[test]
+fn a_global_protocol_is_searched_only_if_that_is_asked() {
+    let protocol =
+        "global protocol G(role A, role B) { a(n: int) from A to B; b() from B to A where n > 0; }";
+    assert!(!check(&format!("{USES}{protocol}")).systems[0].has_questions());
+    let (result, _) = verify(&format!("{USES}system G {{ no deadlock; }} {protocol}"));
+    assert_eq!(result.diagnostics[0].code.id, "E1004");
+}
+
+#[test]
+fn a_search_stops_at_its_memory() {
+    let counter = "var n: int = 0; rec X { a() to C where n % 7 < 8 set n = n + 1; continue X; }";
+    let limits = Limits {
+        mebibytes: 1,
+        induction: false,
+        ..limits()
+    };
+    let shown = verify_with(&system("", &[counter]), limits).1;
+    assert!(shown.contains("stopped at 1 MiB of memory"), "{shown}");
+}
