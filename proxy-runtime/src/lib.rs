@@ -25,6 +25,7 @@ mod log;
 #[cfg(feature = "session-wire")]
 pub mod broker;
 pub mod codecs;
+pub mod identity;
 mod options;
 pub mod records;
 #[cfg(feature = "session-wire")]
@@ -33,6 +34,7 @@ mod serve;
 #[cfg(feature = "session-wire")]
 pub mod session_wire;
 pub mod sessions;
+pub mod tls;
 pub mod trace;
 mod trace_id;
 pub mod translation;

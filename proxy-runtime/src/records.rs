@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use crate::TraceId;
 
 /// Records that can wait for a slow reader. Later ones are counted and dropped.
 const BACKLOG: usize = 65_536;
+const BACKLOG_BYTES: usize = 64 << 20;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -27,6 +28,8 @@ pub enum RecordEvent {
     Limit,
     /// A peer has ended the session.
     Aborted,
+    /// A certificate may not play a role, or not in this session.
+    Denied,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -144,6 +147,10 @@ impl Subject<'_> {
         self.record(RecordEvent::Unchecked, message, reason)
     }
 
+    pub fn denied(&self, message: Option<MessageId>, reason: String) -> Record {
+        self.record(RecordEvent::Denied, message, reason)
+    }
+
     pub fn over_limit(&self, message: MessageId, limit: &Limit) -> Record {
         Record {
             limit: Some(limit.name()),
@@ -168,7 +175,13 @@ enum Output {
 #[derive(Clone)]
 pub struct Records {
     queue: SyncSender<Output>,
-    lost: Arc<AtomicU64>,
+    tally: Arc<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    lost: AtomicU64,
+    queued_bytes: AtomicUsize,
 }
 
 impl Records {
@@ -178,16 +191,27 @@ impl Records {
 
     pub fn to(out: impl Write + Send + 'static) -> Records {
         let (queue, lines) = mpsc::sync_channel(BACKLOG);
-        let lost = Arc::new(AtomicU64::new(0));
-        let counter = lost.clone();
+        let tally = Arc::<Tally>::default();
+        let counter = tally.clone();
         std::thread::spawn(move || drain(&lines, out, &counter));
-        Records { queue, lost }
+        Records { queue, tally }
     }
 
     pub fn write(&self, record: &impl Serialize) {
-        let line = serde_json::to_string(record).map(|line| Output::Line(line + "\n"));
-        if !line.is_ok_and(|line| self.queue.try_send(line).is_ok()) {
-            self.lost.fetch_add(1, Ordering::Relaxed);
+        match serde_json::to_string(record) {
+            Ok(line) => self.write_line(line),
+            Err(_) => _ = self.tally.lost.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    pub(crate) fn write_line(&self, line: String) {
+        let (Tally { lost, queued_bytes }, line) = (&*self.tally, line + "\n");
+        let size = line.len();
+        if queued_bytes.fetch_add(size, Ordering::Relaxed) > BACKLOG_BYTES
+            || self.queue.try_send(Output::Line(line)).is_err()
+        {
+            queued_bytes.fetch_sub(size, Ordering::Relaxed);
+            lost.fetch_add(1, Ordering::Relaxed);
         }
     }
 
@@ -200,16 +224,19 @@ impl Records {
     }
 
     pub fn lost(&self) -> u64 {
-        self.lost.load(Ordering::Relaxed)
+        self.tally.lost.load(Ordering::Relaxed)
     }
 }
 
-fn drain(lines: &Receiver<Output>, mut out: impl Write, lost: &AtomicU64) {
+fn drain(lines: &Receiver<Output>, mut out: impl Write, tally: &Tally) {
     for output in lines {
         match output {
             Output::Line(line) => {
                 let written = out.write_all(line.as_bytes()).and_then(|()| out.flush());
-                lost.fetch_add(written.is_err().into(), Ordering::Relaxed);
+                tally.queued_bytes.fetch_sub(line.len(), Ordering::Relaxed);
+                tally
+                    .lost
+                    .fetch_add(written.is_err().into(), Ordering::Relaxed);
             }
             Output::Flush(done) => drop(done.send(())),
         }

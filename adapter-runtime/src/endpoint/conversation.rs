@@ -158,6 +158,7 @@ impl Conversation {
             }
             Verdict::Refused(found) => Some(cx.role.violation(&found).into()),
             Verdict::OverLimit(limit) => Some(Error::at_limit(limit)),
+            Verdict::Denied(cause) => Some(Error::failed(cause)),
             _ => None,
         }
     }

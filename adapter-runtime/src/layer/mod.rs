@@ -13,6 +13,7 @@ use http::{Request, Response};
 use prost::Message;
 use sessc_ir::monitor::RoleId;
 use sessc_ir::wire::Source;
+use sessc_proxy_runtime::codecs::grpc::status::of_refusal;
 use sessc_proxy_runtime::codecs::{ABORTED, Codecs, Origin, REFUSED, Side};
 use sessc_proxy_runtime::records::Records;
 use sessc_proxy_runtime::rpc::messages;
@@ -108,12 +109,7 @@ impl Shared {
         if refusal.is_silent() {
             return Status::ok("");
         }
-        let code = match (refusal, side) {
-            (Refusal::Violation(_), Side::Request) => Code::FailedPrecondition,
-            (Refusal::Violation(_), Side::Reply) => Code::Internal,
-            (Refusal::Limit(_), _) => Code::ResourceExhausted,
-            (Refusal::Unavailable(_), _) => Code::Unavailable,
-        };
+        let code = Code::from(i32::from(of_refusal(refusal, side).0));
         let mut status = Status::new(code, refusal.to_string());
         let metadata = status.metadata_mut();
         metadata

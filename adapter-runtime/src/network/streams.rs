@@ -1,6 +1,5 @@
 //! gRPC streams: dialling, accepting and saying hello.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -8,8 +7,10 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, stream};
 use http::uri::PathAndQuery;
 use hyper::body::Incoming;
+use sessc_proxy_runtime::identity::Peer;
 use sessc_proxy_runtime::rpc::messages::{Frame, Kind, LINK, MAX_ENDPOINT_BYTES};
 use sessc_proxy_runtime::rpc::{self, Dialer, Handler};
+use sessc_proxy_runtime::tls::Tls;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::body::Body;
@@ -28,7 +29,7 @@ const LINGER: Duration = Duration::from_millis(250);
 
 pub(crate) struct Streams {
     node: Arc<Node>,
-    ca: Option<PathBuf>,
+    tls: Tls,
     /// True once the endpoint is closing. Each stream holds a receiver.
     finishing: watch::Sender<bool>,
 }
@@ -68,10 +69,10 @@ fn outgoing() -> (Outgoing, impl Stream<Item = Result<Frame, Status>>) {
 
 impl Streams {
     /// Dials each address that the node comes to need.
-    pub fn start(node: Arc<Node>, ca: Option<PathBuf>) -> Arc<Streams> {
+    pub fn start(node: Arc<Node>, tls: Tls) -> Arc<Streams> {
         let streams = Arc::new(Streams {
             node,
-            ca,
+            tls,
             finishing: watch::Sender::new(false),
         });
         let this = streams.clone();
@@ -91,7 +92,7 @@ impl Streams {
 
     async fn keep_dialling(self: Arc<Self>, dial: (String, String)) {
         let (peer, address) = &dial;
-        let dialer = match rpc::dialer(address, self.ca.as_deref()) {
+        let dialer = match Dialer::to_peer(address, &self.tls, peer) {
             Ok(dialer) => dialer,
             Err(cause) => return eprintln!("sessc: cannot dial {peer}: {cause}"),
         };
@@ -124,40 +125,69 @@ impl Streams {
         let frames = frames.filter_map(|frame| std::future::ready(frame.ok()));
         let call = async {
             let (request, path) = (tonic::Request::new(frames), PathAndQuery::from_static(LINK));
-            let mut client = rpc::connect(dialer).await?;
-            client.streaming(request, path, ProstCodec::default()).await
+            let (mut client, server) = rpc::connect(dialer).await?;
+            let response = client
+                .streaming(request, path, ProstCodec::default())
+                .await?;
+            Ok::<_, Status>((response, server))
         };
-        let response = timeout(HELLO_WITHIN, call).await.map_err(|_| no_hello())?;
-        let mut incoming = response?.into_inner();
+        let (response, server) = timeout(HELLO_WITHIN, call)
+            .await
+            .map_err(|_| no_hello())??;
+        let mut incoming = response.into_inner();
         let mut link = self.hear_hello(&mut incoming, &outgoing).await?;
         if link.peer != peer {
             return Err(Status::failed_precondition("it plays another role"));
         }
+        // A server whose role has no identity was taken at its host's name.
+        let _ = self.identify(&mut link, server);
         link.address = Some(address.to_owned());
         Ok((link, outgoing, incoming))
     }
 
-    pub async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> http::Response<Body> {
+    pub async fn answer(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+        client: Option<Arc<Peer>>,
+    ) -> http::Response<Body> {
         if request.uri().path() != LINK {
             return Status::unimplemented("this port speaks sessc's session wire").into_http();
         }
         let handler = Handler(move |incoming| {
             let (outgoing, frames) = outgoing();
-            self.node.spawn(self.clone().accept(outgoing, incoming));
+            self.node
+                .spawn(self.clone().accept(outgoing, incoming, client.clone()));
             std::future::ready(Ok(tonic::Response::new(frames)))
         });
         let mut server = tonic::server::Grpc::new(ProstCodec::<Frame, Frame>::default());
         server.streaming(handler, request).await
     }
 
-    async fn accept(self: Arc<Self>, outgoing: Outgoing, mut incoming: Streaming<Frame>) {
-        match self.hear_hello(&mut incoming, &outgoing).await {
+    async fn accept(
+        self: Arc<Self>,
+        outgoing: Outgoing,
+        mut incoming: Streaming<Frame>,
+        client: Option<Arc<Peer>>,
+    ) {
+        let heard = self.hear_hello(&mut incoming, &outgoing).await;
+        match heard.and_then(|mut link| self.identify(&mut link, client).map(|()| link)) {
             Ok(link) => {
                 link.send(Kind::Hello(self.node.hello(&link.peer)));
                 self.converse(link, outgoing, incoming).await;
             }
             Err(status) => drop(outgoing.end.send(status)),
         }
+    }
+
+    /// Anybody can name an endpoint, so under mutual TLS its owner becomes a part of it.
+    fn identify(&self, link: &mut Link, peer: Option<Arc<Peer>>) -> Result<(), Status> {
+        if let Some(peer) = peer.filter(|_| self.tls.verifies_clients()) {
+            let owner = peer
+                .playing(&link.peer)
+                .map_err(Status::permission_denied)?;
+            link.endpoint = format!("{owner}\n{}", link.endpoint);
+        }
+        Ok(())
     }
 
     async fn hear_hello(

@@ -1,10 +1,12 @@
 //! What can happen to a session.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Violation;
 use crate::Time;
-use crate::monitor::MessageId;
+use crate::monitor::{MessageId, RoleId};
 use crate::value::Value;
 
 /// Pairs a request with its reply or its failure. Unique among a session's open calls.
@@ -32,6 +34,8 @@ pub enum Event {
         to: Time,
         lost: Vec<CallId>,
     },
+    /// The role is played by this owner, unless it has one.
+    Claimed(RoleId, Owner),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,7 +53,13 @@ pub struct Arrival {
     pub mode: Mode,
     /// The number of the run that the message starts or belongs to. With 0, any run may take it.
     pub run: u64,
+    /// Who sent it, if they proved that. Unless it is refused, they own their role from then on.
+    #[serde(default)]
+    pub sender: Option<Owner>,
 }
+
+/// The proven name of a program that plays a role in a session.
+pub type Owner = Arc<str>;
 
 /// Digests by which a repeated request is recognised, so that its values need not be kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

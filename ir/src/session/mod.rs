@@ -18,10 +18,10 @@ mod verdict;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::monitor::{MessageId, Monitor, Slot, SlotKind};
+use crate::monitor::{MessageId, Monitor, RoleId, Slot, SlotKind};
 use context::{Context, Outage};
 use deadline::{Deadline, Spent};
-pub use event::{Arrival, CallId, Ending, Event, Failure, Fault, Identity, Mode};
+pub use event::{Arrival, CallId, Ending, Event, Failure, Fault, Identity, Mode, Owner};
 use messages::Pending;
 use position::{Position, Serial};
 use possibilities::Possibilities;
@@ -47,6 +47,8 @@ pub struct Session {
     started: Time,
     /// The refusal that every further message gets.
     aborted: Option<Box<Violation>>,
+    #[serde(default)]
+    owners: Vec<(RoleId, Owner)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,10 +80,11 @@ impl Session {
             outages: Vec::new(),
             started: now,
             aborted: None,
+            owners: Vec::new(),
         }
     }
 
-    pub fn step(&mut self, monitor: &Monitor, event: Event, now: Time) -> Outcome {
+    pub fn step(&mut self, monitor: &Monitor, mut event: Event, now: Time) -> Outcome {
         let mut out = Outcome::default();
         let outage = match event {
             Event::Restarted { down_since } => Some((down_since, now)),
@@ -95,7 +98,13 @@ impl Session {
         if outage.is_none() {
             self.pass_time(cx, &mut out);
         }
+        let claim = match &mut event {
+            Event::Message(arrival) => (arrival.sender.take())
+                .and_then(|owner| Some((monitor.message(arrival.message)?.from, owner))),
+            _ => None,
+        };
         match event {
+            Event::Claimed(role, owner) => self.claim(role, owner),
             Event::Message(_) if self.is_unchecked() => out.verdict = self.verdict_unjudged(),
             Event::Aborted(cause) => self.abort(cx, *cause, &mut out),
             Event::Message(arrival) => {
@@ -108,8 +117,35 @@ impl Session {
             Event::Interrupted { lost, .. } => self.lose_calls(cx, lost),
             Event::Tick => return out,
         }
+        if let Some((role, owner)) = claim
+            && matches!(
+                out.verdict,
+                Verdict::Pass | Verdict::Held | Verdict::Unchecked
+            )
+        {
+            self.claim(role, owner);
+        }
         self.release(cx, &mut out);
         out
+    }
+
+    pub fn owner(&self, role: RoleId) -> Option<&Owner> {
+        let claimed = self.owners.iter().find(|(claimed, _)| *claimed == role);
+        claimed.map(|(_, owner)| owner)
+    }
+
+    /// This session, no longer followed. Its roles keep their owners.
+    pub fn given_up(&self, now: Time) -> Session {
+        Session {
+            owners: self.owners.clone(),
+            ..Session::unchecked(now)
+        }
+    }
+
+    fn claim(&mut self, role: RoleId, owner: Owner) {
+        if self.owner(role).is_none() {
+            self.owners.push((role, owner));
+        }
     }
 
     /// The session needs an [`Event::Tick`] once the time is later than this.

@@ -59,6 +59,8 @@ pub enum Verdict {
     Refused(Box<Violation>),
     /// Refused through no fault of its sender, who may try again.
     OverLimit(Limit),
+    /// Refused unjudged, since its sender is not who may send it.
+    Denied(String),
 }
 
 /// Something to put on record.

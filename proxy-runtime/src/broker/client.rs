@@ -127,7 +127,7 @@ impl Directory {
                     outcome => return outcome,
                 }
             }
-            let client = rpc::connect(&self.dialer).await?;
+            let (client, _) = rpc::connect(&self.dialer).await?;
             *slot() = Some(client.clone());
             unary(client, path, input).await
         };
@@ -163,6 +163,7 @@ fn is_final(status: &Status) -> bool {
         status.code(),
         Code::FailedPrecondition
             | Code::AlreadyExists
+            | Code::PermissionDenied
             | Code::InvalidArgument
             | Code::OutOfRange
             | Code::Unimplemented

@@ -6,8 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sessc_ir::outline::Outline;
+use sessc_ir::session::Owner;
 use tonic::Status;
 
+use crate::identity::are_rivals;
 use crate::rpc::messages::Party;
 
 const MAX_OFFERS: usize = 10_000;
@@ -23,6 +25,9 @@ pub struct Player {
     pub address: String,
     /// Empty for one that the operator listed.
     pub endpoint: String,
+    /// Who it has proved to be, under mutual TLS.
+    #[serde(default)]
+    pub owner: Option<Owner>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -186,13 +191,17 @@ impl Registry {
     }
 
     /// The changes that a checked party's offer makes, and whether it is only a renewal.
-    pub fn register(&self, party: Party) -> Result<(Vec<Change>, bool), Status> {
-        let player = Player {
-            address: party.address,
-            endpoint: party.endpoint,
-        };
+    pub fn register(&self, party: Party, player: Player) -> Result<(Vec<Change>, bool), Status> {
         let known = self.protocols.get(&party.protocol);
         let offers = known.and_then(|protocol| protocol.offers.get(&party.role));
+        let mut here =
+            (offers.into_iter().flatten()).filter(|it| it.player.address == player.address);
+        if here.any(|offer| are_rivals(&offer.player.owner, &player.owner)) {
+            // Not final: the address may have passed to another program, and the offer will expire.
+            return Err(Status::aborted(
+                "another identity offers this role at this address",
+            ));
+        }
         let renews = (offers.into_iter().flatten()).any(|offer| offer.player == player);
         let is_full = match known {
             Some(_) => !renews && self.offers().count() >= MAX_OFFERS,
@@ -220,10 +229,11 @@ impl Registry {
     }
 
     /// Whether the offer at the party's address is its own, and not its successor's.
-    pub fn is_offered_by(&self, party: &Party) -> bool {
+    pub fn is_offered_by(&self, party: &Party, asker: &Player) -> bool {
         self.offers().any(|(protocol, role, Offer { player, .. })| {
             (protocol, role) == (&party.protocol, &party.role)
                 && (&player.address, &player.endpoint) == (&party.address, &party.endpoint)
+                && !are_rivals(&player.owner, &asker.owner)
         })
     }
 
@@ -232,6 +242,7 @@ impl Registry {
     pub fn cast(
         &mut self,
         party: &Party,
+        asker: Player,
         id: &str,
         replace_lapsed: bool,
     ) -> Result<(Cast, bool), Status> {
@@ -239,12 +250,13 @@ impl Registry {
             .sessions
             .get(&Arc::new((party.protocol.clone(), id.into())));
         let mut cast = known.cloned().unwrap_or_default();
-        let player = cast.entry(party.role.clone()).or_insert_with(|| Player {
-            address: party.address.clone(),
-            endpoint: party.endpoint.clone(),
-        });
+        let player = cast
+            .entry(party.role.clone())
+            .or_insert_with(|| asker.clone());
         let same_address = !party.address.is_empty() && player.address == party.address;
-        if player.endpoint != party.endpoint && !same_address {
+        if player.endpoint != party.endpoint && !same_address
+            || are_rivals(&player.owner, &asker.owner)
+        {
             let role = &party.role;
             let taken = format!("another program plays {role} in a session with this key");
             return Err(Status::already_exists(taken));

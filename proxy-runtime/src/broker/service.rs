@@ -11,7 +11,8 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use super::journal::Journal;
-use super::registry::{Change, Registry};
+use super::registry::{Change, Player, Registry};
+use crate::identity::Peer;
 use crate::options::UpstreamAddress;
 use crate::records::Records;
 use crate::rpc::Handler;
@@ -20,6 +21,7 @@ use crate::rpc::messages::{
     WITHDRAW, Withdrawn,
 };
 use crate::sessions::random_bytes;
+use crate::transports::{Counters, Event};
 
 const MAX_NAME_BYTES: usize = 512;
 
@@ -27,15 +29,20 @@ pub struct Service {
     pub registry: Registry,
     pub journal: Option<Journal>,
     pub records: Records,
+    pub counters: Arc<Counters>,
 }
 
 pub type Shared = Arc<Mutex<Service>>;
 
-pub async fn answer(service: Shared, request: http::Request<Incoming>) -> http::Response<Body> {
+pub async fn answer(
+    service: Shared,
+    request: http::Request<Incoming>,
+    peer: Option<Arc<Peer>>,
+) -> http::Response<Body> {
     match request.uri().path() {
-        REGISTER => unary(service, request, Service::register).await,
-        WITHDRAW => unary(service, request, Service::withdraw).await,
-        JOIN => unary(service, request, Service::join).await,
+        REGISTER => unary(service, request, peer, Service::register).await,
+        WITHDRAW => unary(service, request, peer, Service::withdraw).await,
+        JOIN => unary(service, request, peer, Service::join).await,
         _ => Status::unimplemented("this is a sessc broker").into_http(),
     }
 }
@@ -43,20 +50,31 @@ pub async fn answer(service: Shared, request: http::Request<Incoming>) -> http::
 async fn unary<Input, Output>(
     service: Shared,
     request: http::Request<Incoming>,
-    call: fn(&mut Service, Input, SystemTime) -> Result<Output, Status>,
+    peer: Option<Arc<Peer>>,
+    call: fn(&mut Service, Input, Option<&Peer>, SystemTime) -> Result<Output, Status>,
 ) -> http::Response<Body>
 where
     Input: prost::Message + Default + 'static,
     Output: prost::Message + 'static,
 {
-    let handler = Handler(move |input| {
+    let handler = Handler(|input| {
         let mut service = service.lock().unwrap_or_else(PoisonError::into_inner);
         let now = SystemTime::now();
-        let output = (service.expire(now)).and_then(|()| call(&mut service, input, now));
+        let output =
+            (service.expire(now)).and_then(|()| call(&mut service, input, peer.as_deref(), now));
         std::future::ready(output.map(tonic::Response::new))
     });
     let mut server = tonic::server::Grpc::new(ProstCodec::<Output, Input>::default());
-    server.unary(handler, request).await
+    let response = server.unary(handler, request).await;
+    let event = match Status::from_header_map(response.headers()).map(|it| it.code()) {
+        None => return response,
+        Some(Code::OutOfRange) => Event::MessageLimit,
+        Some(_) => Event::Refusal,
+    };
+    (service.lock().unwrap_or_else(PoisonError::into_inner))
+        .counters
+        .count(event);
+    response
 }
 
 impl Service {
@@ -65,10 +83,16 @@ impl Service {
         self.commit(expired, "expired", now)
     }
 
-    fn register(&mut self, party: Party, now: SystemTime) -> Result<Lease, Status> {
+    fn register(
+        &mut self,
+        party: Party,
+        peer: Option<&Peer>,
+        now: SystemTime,
+    ) -> Result<Lease, Status> {
+        let player = self.identify(&party, peer)?;
         self.admit(&party)?;
         if !party.address.is_empty() {
-            match self.registry.register(party)? {
+            match self.registry.register(party, player)? {
                 (renewal, true) => {
                     (renewal.into_iter()).for_each(|it| self.registry.apply(it, now))
                 }
@@ -79,8 +103,16 @@ impl Service {
         Ok(Lease { ttl_ms })
     }
 
-    fn withdraw(&mut self, party: Party, now: SystemTime) -> Result<Withdrawn, Status> {
-        if self.registry.is_offered_by(&party) {
+    fn withdraw(
+        &mut self,
+        party: Party,
+        peer: Option<&Peer>,
+        now: SystemTime,
+    ) -> Result<Withdrawn, Status> {
+        if self
+            .registry
+            .is_offered_by(&party, &self.identify(&party, peer)?)
+        {
             let withdrawal = Change::Withdrawal {
                 protocol: party.protocol,
                 role: party.role,
@@ -91,8 +123,14 @@ impl Service {
         Ok(Withdrawn {})
     }
 
-    fn join(&mut self, request: JoinRequest, now: SystemTime) -> Result<Session, Status> {
+    fn join(
+        &mut self,
+        request: JoinRequest,
+        peer: Option<&Peer>,
+        now: SystemTime,
+    ) -> Result<Session, Status> {
         let (party, mut id) = (request.party.unwrap_or_default(), request.session);
+        let player = self.identify(&party, peer)?;
         self.admit(&party)?;
         if id.len() > MAX_SESSION_BYTES {
             let fault = format!("`session` is longer than {MAX_SESSION_BYTES} bytes");
@@ -102,7 +140,9 @@ impl Service {
             let random = random_bytes::<16>()?.into_iter();
             id.extend(random.map(|byte| format!("{byte:02x}")));
         }
-        let (cast, is_news) = self.registry.cast(&party, &id, request.replace_lapsed)?;
+        let (cast, is_news) = self
+            .registry
+            .cast(&party, player, &id, request.replace_lapsed)?;
         let reachable = cast.iter().filter(|(_, player)| !player.address.is_empty());
         let peers = reachable.map(|(role, player)| (role.clone(), player.address.clone()));
         let peers = peers.collect();
@@ -118,34 +158,33 @@ impl Service {
         Ok(Session { id, peers })
     }
 
+    /// The party as a player, if its certificate may play its role.
+    fn identify(&self, party: &Party, peer: Option<&Peer>) -> Result<Player, Status> {
+        validate(party)?;
+        let owner = peer.map(|peer| peer.playing(&format!("{}.{}", party.protocol, party.role)));
+        let owner = owner.transpose().map_err(Status::permission_denied);
+        Ok(Player {
+            address: party.address.clone(),
+            endpoint: party.endpoint.clone(),
+            owner: owner.inspect_err(|status| self.turn_away(party, status))?,
+        })
+    }
+
     fn admit(&self, party: &Party) -> Result<(), Status> {
-        for (field, text, limit) in [
-            ("protocol", &party.protocol, MAX_NAME_BYTES),
-            ("role", &party.role, MAX_NAME_BYTES),
-            ("endpoint", &party.endpoint, MAX_ENDPOINT_BYTES),
-        ] {
-            if !(1..=limit).contains(&text.len()) {
-                let fault = format!("`{field}` needs 1 to {limit} bytes");
-                return Err(Status::invalid_argument(fault));
-            }
-        }
-        let address = &party.address;
-        if address.len() > MAX_NAME_BYTES
-            || (!address.is_empty() && address.parse::<UpstreamAddress>().is_err())
-        {
-            let fault = "`address` must be HOST:PORT or https://HOST[:PORT]";
-            return Err(Status::invalid_argument(fault));
-        }
         self.registry.check(party).inspect_err(|status| {
             if status.code() == Code::FailedPrecondition {
-                self.records.write(&json!({
-                    "event": "turned_away",
-                    "protocol": party.protocol,
-                    "role": party.role,
-                    "reason": status.message(),
-                }));
+                self.turn_away(party, status);
             }
         })
+    }
+
+    fn turn_away(&self, party: &Party, status: &Status) {
+        self.records.write(&json!({
+            "event": "turned_away",
+            "protocol": party.protocol,
+            "role": party.role,
+            "reason": status.message(),
+        }));
     }
 
     /// Stores changes, and then makes them. Each offer that comes or goes is recorded as `event`.
@@ -189,4 +228,25 @@ impl Service {
         }
         journal.append(changes)
     }
+}
+
+fn validate(party: &Party) -> Result<(), Status> {
+    for (field, text, limit) in [
+        ("protocol", &party.protocol, MAX_NAME_BYTES),
+        ("role", &party.role, MAX_NAME_BYTES),
+        ("endpoint", &party.endpoint, MAX_ENDPOINT_BYTES),
+    ] {
+        if !(1..=limit).contains(&text.len()) {
+            let fault = format!("`{field}` needs 1 to {limit} bytes");
+            return Err(Status::invalid_argument(fault));
+        }
+    }
+    let address = &party.address;
+    if address.len() > MAX_NAME_BYTES
+        || (!address.is_empty() && address.parse::<UpstreamAddress>().is_err())
+    {
+        let fault = "`address` must be HOST:PORT or https://HOST[:PORT]";
+        return Err(Status::invalid_argument(fault));
+    }
+    Ok(())
 }

@@ -157,6 +157,7 @@ fn sight(
         trace_id: None,
         payload,
         fault,
+        sender: None,
     }
 }
 

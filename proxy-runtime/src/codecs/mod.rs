@@ -100,7 +100,7 @@ impl Origin {
 
 impl Side {
     /// What a refusal of this half means for the call.
-    fn failure(self) -> Failure {
+    pub(crate) fn failure(self) -> Failure {
         match self {
             Side::Request => Failure::Definite,
             Side::Reply => Failure::Indefinite,

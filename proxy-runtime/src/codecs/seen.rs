@@ -90,6 +90,7 @@ impl<'a> Seen<'a> {
                 ViolationKind::Timing => "timing",
                 ViolationKind::Payload => "payload",
             },
+            Refusal::Denied(_) => "denied",
             _ => "unavailable",
         };
         Seen {

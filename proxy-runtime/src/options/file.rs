@@ -28,9 +28,8 @@ pub(super) fn read(path: &Path) -> Result<Options, StartError> {
         options.state_cert_key.as_mut(),
         options.key_file.as_mut(),
         options.record.as_mut(),
-        options.upstream_ca.as_mut(),
     ];
-    for named in paths.into_iter().flatten() {
+    for named in paths.into_iter().chain(options.security.paths()).flatten() {
         *named = folder.join(&named);
     }
     Ok(options)

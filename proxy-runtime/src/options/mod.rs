@@ -2,6 +2,7 @@
 
 mod file;
 mod routes;
+mod security;
 mod session_routes;
 pub(crate) mod values;
 
@@ -12,10 +13,13 @@ use std::time::Duration;
 use sessc_ir::Ir;
 
 use crate::StartError;
+use crate::identity::Pattern;
 use crate::sessions::{Mode, Settings, StateLocation};
+use crate::tls::Tls;
 pub(crate) use routes::{RoutePlan, check_missing};
+use security::Security;
 pub(crate) use session_routes::{SESSION_SUFFIX, SessionRoute, Speech};
-pub(crate) use values::{Address, UpstreamAddress};
+pub(crate) use values::{Address, ListenAddress, UpstreamAddress};
 use values::{ModeChoice, RouteChoice};
 
 const MIB: usize = 1 << 20;
@@ -38,9 +42,9 @@ pub struct Options {
     )]
     route: Vec<RouteChoice>,
 
-    /// Where calls arrive, if there is one callee; port 0 picks a free port
-    #[arg(long, env = "SESSC_LISTEN", value_name = "HOST:PORT")]
-    listen: Option<Address>,
+    /// Where calls arrive, if there is one callee: [https://][HOST:]PORT; port 0 picks a free port
+    #[arg(long, env = "SESSC_LISTEN", value_name = "ADDR")]
+    listen: Option<ListenAddress>,
 
     /// Where calls go on to, if there is one callee: HOST:PORT or https://HOST[:PORT]
     #[arg(long, env = "SESSC_UPSTREAM", value_name = "ADDR")]
@@ -53,10 +57,6 @@ pub struct Options {
     /// The address that the broker gives to peers [default: where this role's own route listens]
     #[arg(long, env = "SESSC_ADVERTISE", value_name = "ADDR")]
     advertise: Option<UpstreamAddress>,
-
-    /// Verify https:// upstreams against these PEM certificates instead of the system's roots
-    #[arg(long, env = "SESSC_UPSTREAM_CA", value_name = "FILE")]
-    upstream_ca: Option<PathBuf>,
 
     /// `enforce` refuses bad messages and `observe` only reports them; LABEL=MODE sets one label
     /// [default: enforce]
@@ -114,8 +114,8 @@ pub struct Options {
     record_values: Option<bool>,
 
     /// Serve a live page, /metrics, /healthz and /readyz here
-    #[arg(long, env = "SESSC_ADMIN", value_name = "HOST:PORT")]
-    admin: Option<Address>,
+    #[arg(long, env = "SESSC_ADMIN", value_name = "ADDR")]
+    admin: Option<ListenAddress>,
 
     /// Threads that relay traffic [default: 1]
     #[arg(long, env = "SESSC_WORKERS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -145,6 +145,15 @@ pub struct Options {
     #[arg(long, env = "SESSC_MAX_CONNECTIONS", value_name = "N")]
     max_connections: Option<NonZeroU32>,
 
+    /// The most TLS handshakes under way at once [default: 4096]
+    #[arg(long, env = "SESSC_MAX_HANDSHAKES", value_name = "N")]
+    max_handshakes: Option<NonZeroU32>,
+
+    /// A client that takes this long over its first request, or over a large message, gives way
+    /// when another needs the room [default: 10s]
+    #[arg(long, env = "SESSC_SLOW_AFTER", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    slow_after: Option<Duration>,
+
     /// The most calls at once on one HTTP/2 connection of a client [default: 10000]
     #[arg(long, env = "SESSC_MAX_STREAMS", value_name = "N")]
     max_streams: Option<NonZeroU32>,
@@ -161,6 +170,9 @@ pub struct Options {
     /// message, and at least 512MiB]
     #[arg(long, env = "SESSC_MAX_BUFFERED", value_name = "SIZE", value_parser = values::size)]
     max_buffered: Option<usize>,
+
+    #[command(flatten)]
+    security: Security,
 }
 
 /// Options with every default filled in, checked against an IR.
@@ -168,27 +180,62 @@ pub(crate) struct Plan {
     pub routes: Vec<RoutePlan>,
     /// None if the proxy needs neither the session wire nor a broker.
     pub meeting: Option<MeetingPlan>,
-    pub upstream_ca: Option<PathBuf>,
-    pub admin: Option<Address>,
+    pub tls: Tls,
+    pub admin: Option<AdminPlan>,
     pub workers: u16,
     pub drain: Duration,
     pub limits: Limits,
     pub sessions: Settings,
 }
 
+pub(crate) struct AdminPlan {
+    pub listen: ListenAddress,
+    /// The certificates that may read it.
+    pub readers: Vec<Pattern>,
+}
+
 pub(crate) struct MeetingPlan {
     pub routes: Vec<SessionRoute>,
     pub broker: Option<UpstreamAddress>,
+    pub broker_names: Vec<Pattern>,
     pub advertise: Option<UpstreamAddress>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
-    pub connections: u32,
+    pub occupancy: Occupancy,
     pub streams: u32,
     pub message_size: usize,
     pub header_size: usize,
     pub buffered: usize,
+}
+
+/// The limits on a listener's connections.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Occupancy {
+    pub connections: u32,
+    pub handshakes: u32,
+    pub slow_after: Duration,
+}
+
+impl Default for Occupancy {
+    fn default() -> Occupancy {
+        Occupancy::new(None, None, None)
+    }
+}
+
+impl Occupancy {
+    pub fn new(
+        connections: Option<NonZeroU32>,
+        handshakes: Option<NonZeroU32>,
+        slow_after: Option<Duration>,
+    ) -> Occupancy {
+        Occupancy {
+            connections: connections.map_or(10_000, NonZeroU32::get),
+            handshakes: handshakes.map_or(4096, NonZeroU32::get),
+            slow_after: slow_after.unwrap_or(Duration::from_secs(10)),
+        }
+    }
 }
 
 impl Options {
@@ -202,17 +249,29 @@ impl Options {
             return Err(StartError::new("--advertise needs --broker"));
         }
         let (routes, session_routes) = routes::plan(ir, self.route, short, has_broker)?;
+        let security = self.security;
+        let tls = security.load(
+            ir,
+            &routes,
+            &session_routes,
+            self.admin.as_ref(),
+            self.broker.as_ref(),
+        )?;
         Ok(Plan {
             meeting: (sessions.session_wire || has_broker).then_some(MeetingPlan {
                 routes: session_routes,
                 broker: self.broker,
+                broker_names: security.broker_identity,
                 advertise: self.advertise,
             }),
             limits,
             sessions,
             routes,
-            upstream_ca: self.upstream_ca,
-            admin: self.admin,
+            tls,
+            admin: self.admin.map(|listen| AdminPlan {
+                listen,
+                readers: security.admin_identity,
+            }),
             workers: self.workers.unwrap_or(1),
             drain: self.drain.unwrap_or(Duration::from_secs(20)),
         })
@@ -231,7 +290,7 @@ impl Options {
             upstream: self.upstream.or(lower.upstream),
             broker: self.broker.or(lower.broker),
             advertise: self.advertise.or(lower.advertise),
-            upstream_ca: self.upstream_ca.or(lower.upstream_ca),
+            security: self.security.over(lower.security),
             state: self.state.or(lower.state),
             state_ca: self.state_ca.or(lower.state_ca),
             state_cert: self.state_cert.or(lower.state_cert),
@@ -247,6 +306,8 @@ impl Options {
             drain: self.drain.or(lower.drain),
             max_sessions: self.max_sessions.or(lower.max_sessions),
             max_connections: self.max_connections.or(lower.max_connections),
+            max_handshakes: self.max_handshakes.or(lower.max_handshakes),
+            slow_after: self.slow_after.or(lower.slow_after),
             max_streams: self.max_streams.or(lower.max_streams),
             max_message_size: self.max_message_size.or(lower.max_message_size),
             max_header_size: self.max_header_size.or(lower.max_header_size),
@@ -264,7 +325,7 @@ impl Options {
             ));
         }
         Ok(Limits {
-            connections: self.max_connections.map_or(10_000, NonZeroU32::get),
+            occupancy: Occupancy::new(self.max_connections, self.max_handshakes, self.slow_after),
             streams: self.max_streams.map_or(10_000, NonZeroU32::get),
             header_size: self.max_header_size.unwrap_or(256 << 10),
             message_size,

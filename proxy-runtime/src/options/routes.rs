@@ -5,19 +5,19 @@ use sessc_ir::monitor::{Comparison, Edge, MessageId, Monitor, RoleId};
 use sessc_ir::wire::Reply;
 
 use super::session_routes::{self, SESSION_SUFFIX, SessionRoute, Speech};
-use super::values::{Address, RouteChoice, UpstreamAddress};
+use super::values::{ListenAddress, RouteChoice, UpstreamAddress};
 use crate::StartError;
 
 /// The halves of a route that a declared wire uses.
 pub(crate) struct RoutePlan {
     pub callee: RoleId,
-    pub listen: Option<Address>,
+    pub listen: Option<ListenAddress>,
     /// None where the broker names it, or the session wire takes its place.
     pub upstream: Option<UpstreamAddress>,
 }
 
 /// `--listen` and `--upstream`.
-type ShortForm = (Option<Address>, Option<UpstreamAddress>);
+type ShortForm = (Option<ListenAddress>, Option<UpstreamAddress>);
 
 pub(super) fn plan(
     ir: &Ir,
@@ -135,7 +135,7 @@ fn name_callees(
             return fail(format!("{name} has two routes"));
         }
         if let (Some(listen), Some(upstream)) = (&choice.listen, &choice.upstream)
-            && *listen == upstream.address
+            && listen.address == upstream.address
         {
             return fail(format!("{listen} would be its own upstream"));
         }

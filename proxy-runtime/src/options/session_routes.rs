@@ -1,9 +1,11 @@
 //! The halves of the routes that belong to the session wire.
 
+use std::collections::BTreeSet;
+
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
 
-use super::values::{Address, RouteChoice, UpstreamAddress};
+use super::values::{ListenAddress, RouteChoice, UpstreamAddress};
 use crate::StartError;
 use crate::translation::Face;
 
@@ -13,7 +15,7 @@ pub(crate) const SESSION_SUFFIX: &str = "/session";
 #[derive(Default)]
 pub(crate) struct SessionRoute {
     pub callee: RoleId,
-    pub listen: Option<Address>,
+    pub listen: Option<ListenAddress>,
     pub upstream: Option<UpstreamAddress>,
 }
 
@@ -27,6 +29,8 @@ pub(crate) struct Speech {
 struct Side {
     /// Those that get calls on a declared wire.
     callees: Vec<RoleId>,
+    /// Callers there, each with its callee.
+    callers: Vec<(RoleId, RoleId)>,
     /// Those that the session wire leads to.
     peers: Vec<RoleId>,
 }
@@ -35,7 +39,10 @@ impl Speech {
     pub fn of(ir: &Ir) -> Speech {
         let side = |ir: &Ir| {
             let exchanges = ir.wires.iter().flat_map(|wire| &wire.exchanges);
+            let requests = exchanges.clone().filter_map(|it| it.request.as_ref());
+            let requests = requests.filter_map(|it| ir.monitor.message(it.message));
             Side {
+                callers: requests.map(|it| (it.from, it.to)).collect(),
                 callees: exchanges.map(|exchange| exchange.callee).collect(),
                 peers: ir.unlinked_peers(),
             }
@@ -64,6 +71,24 @@ impl Speech {
 
     pub fn has_calls(&self, face: Face, callee: RoleId) -> bool {
         self.side(face).callees.contains(&callee)
+    }
+
+    /// The roles whose messages come in at the listener of a route on a declared wire.
+    pub fn callers(&self, callee: RoleId) -> Vec<RoleId> {
+        let callers = self.network.callers.iter().filter(|(_, to)| *to == callee);
+        self.at_listener(callee, callers.map(|(from, _)| *from))
+    }
+
+    /// Likewise for the session wire.
+    pub fn diallers(&self, callee: RoleId) -> Vec<RoleId> {
+        self.at_listener(callee, self.peers(Face::Network, callee))
+    }
+
+    fn at_listener(&self, callee: RoleId, peers: impl Iterator<Item = RoleId>) -> Vec<RoleId> {
+        match self.listening(callee) {
+            Face::Network => peers.collect::<BTreeSet<_>>().into_iter().collect(),
+            Face::Component => vec![self.role],
+        }
     }
 
     /// The peers whose session wire a half of the callee's route can carry.

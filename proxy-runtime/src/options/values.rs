@@ -19,6 +19,12 @@ pub(crate) struct Address {
 }
 
 #[derive(Clone, Debug)]
+pub(crate) struct ListenAddress {
+    pub address: Address,
+    pub is_tls: bool,
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct UpstreamAddress {
     pub address: Address,
     /// For an `https://` upstream, the name that it goes by in `Host`.
@@ -28,7 +34,7 @@ pub(crate) struct UpstreamAddress {
 #[derive(Clone, Debug)]
 pub(super) struct RouteChoice {
     pub callee: String,
-    pub listen: Option<Address>,
+    pub listen: Option<ListenAddress>,
     pub upstream: Option<UpstreamAddress>,
 }
 
@@ -55,11 +61,30 @@ impl Address {
     }
 }
 
-impl FromStr for Address {
+impl FromStr for ListenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Address::parse(text.trim(), None).map(|(address, _)| address)
+        let secured = text.trim().strip_prefix("https://");
+        let rest = secured.unwrap_or(text.trim()).trim_end_matches('/');
+        let address = match rest.parse() {
+            Ok(port) => Address {
+                host: "127.0.0.1".into(),
+                port,
+            },
+            Err(_) => Address::parse(rest, None)?.0,
+        };
+        Ok(ListenAddress {
+            address,
+            is_tls: secured.is_some(),
+        })
+    }
+}
+
+impl fmt::Display for ListenAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.is_tls { "https://" } else { "" };
+        write!(f, "{scheme}{}", self.address)
     }
 }
 

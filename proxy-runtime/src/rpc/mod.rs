@@ -1,8 +1,8 @@
 //! sessc's own gRPC services, on tonic with no generated code.
 
 pub mod messages;
+mod server;
 
-use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -10,16 +10,15 @@ use std::task::{Context, Poll};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::SendRequest;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::StartError;
-use crate::serve::accept;
+use crate::identity::Peer;
+pub use crate::serve::Listener;
 pub use crate::transports::Dialer;
-use crate::transports::{Speech, tune};
+use crate::transports::Speech;
+pub(crate) use server::Port;
+pub use server::{is_wildcard, listen, serve};
 
 pub type Client = tonic::client::Grpc<Connection>;
 
@@ -30,15 +29,11 @@ pub struct Connection(SendRequest<Body>);
 /// Makes a tonic handler of an async function.
 pub struct Handler<F>(pub F);
 
-/// For `host:port` or `https://host[:port]`.
-pub fn dialer(address: &str, ca: Option<&std::path::Path>) -> Result<Dialer, StartError> {
-    Dialer::new(address.parse().map_err(StartError::new)?, ca)
-}
-
-pub async fn connect(dialer: &Dialer) -> Result<Client, Status> {
+/// With the server's certificate, if it has shown one.
+pub async fn connect(dialer: &Dialer) -> Result<(Client, Option<Arc<Peer>>), Status> {
     let upstream = &dialer.upstream;
     let unreachable = |cause: &dyn std::fmt::Display| Status::unavailable(cause.to_string());
-    let socket = (dialer.dial(Speech::Http2).await).map_err(|cause| unreachable(&cause))?;
+    let (socket, peer) = (dialer.dial(Speech::Http2).await).map_err(|cause| unreachable(&cause))?;
     let handshake =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(socket));
     let (calls, connection) = handshake.await.map_err(|cause| unreachable(&cause))?;
@@ -48,36 +43,7 @@ pub async fn connect(dialer: &Dialer) -> Result<Client, Status> {
         None => format!("http://{upstream}"),
     };
     let origin = origin.parse().map_err(|cause| unreachable(&cause))?;
-    Ok(Client::with_origin(Connection(calls), origin))
-}
-
-/// Dropping this closes the connections too.
-pub async fn serve<F>(
-    listener: TcpListener,
-    max_connections: u32,
-    answer: impl Fn(http::Request<Incoming>) -> F + Clone + Send + 'static,
-) where
-    F: Future<Output = http::Response<Body>> + Send + 'static,
-{
-    let room = Arc::new(Semaphore::new(max_connections as usize));
-    let mut connections = JoinSet::new();
-    loop {
-        let socket = accept(&listener).await;
-        while connections.try_join_next().is_some() {}
-        let (Ok(permit), Ok(())) = (room.clone().try_acquire_owned(), tune(&socket)) else {
-            continue;
-        };
-        let answer = answer.clone();
-        let service = hyper::service::service_fn(move |request| {
-            let response = answer(request);
-            async { Ok::<_, Infallible>(response.await) }
-        });
-        connections.spawn(async move {
-            let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-            let _ = server.serve_connection(TokioIo::new(socket), service).await;
-            drop(permit);
-        });
-    }
+    Ok((Client::with_origin(Connection(calls), origin), peer))
 }
 
 impl tower_service::Service<http::Request<Body>> for Connection {
@@ -116,10 +82,4 @@ where
 pub fn one_line(status: &Status) -> String {
     let shown = status.message().chars().take(2000);
     shown.filter(|letter| !letter.is_control()).collect()
-}
-
-pub(crate) fn warn_if_exposed(service: &str, address: std::net::SocketAddr) {
-    if !address.ip().is_loopback() {
-        log!("{service} has no authentication, and trusts whoever can reach {address}");
-    }
 }

@@ -1,39 +1,38 @@
 //! Starts and stops the session wire, and the proxy's offer at a broker.
 
 use std::io;
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::translation::Outlets;
-use super::{Described, StartError, listen};
+use super::{Described, Listener, Rooms, StartError};
 use crate::broker::Directory;
-use crate::options::{MeetingPlan, Speech, UpstreamAddress};
+use crate::options::{MeetingPlan, Occupancy, Speech, UpstreamAddress};
 use crate::rpc;
 use crate::session_wire::{Parts, Wire};
 use crate::sessions::{Engine, Settings, StateLocation, random_bytes};
+use crate::tls::Tls;
 use crate::translation::{Face, Translators};
-use crate::transports::{Budget, Dialer, Finder};
+use crate::transports::{Budget, Counters, Dialer, Finder};
 
 /// What can be opened before the store.
 pub(super) struct Prepared {
     pub described: Vec<Described>,
-    listeners: Vec<(Face, TcpListener)>,
+    listeners: Vec<(Face, Listener)>,
     upstreams: Vec<(Face, RoleId, Dialer)>,
     broker: Option<Dialer>,
     address: Option<String>,
-    upstream_ca: Option<PathBuf>,
+    tls: Tls,
+    counters: Arc<Counters>,
 }
 
 pub(super) struct Meeting {
     wire: Arc<Wire>,
     directory: Option<Arc<Directory>>,
-    listeners: Vec<(Face, TcpListener)>,
+    listeners: Vec<(Face, Listener)>,
     upstreams: Vec<(Face, RoleId, Dialer)>,
     renewing: JoinSet<()>,
 }
@@ -43,20 +42,32 @@ impl Prepared {
     pub async fn new(
         ir: &Ir,
         plan: MeetingPlan,
-        upstream_ca: Option<&Path>,
-        called_at: Option<SocketAddr>,
+        tls: &Tls,
+        limits: Occupancy,
+        called_at: Option<String>,
     ) -> Result<Prepared, StartError> {
         let speech = Speech::of(ir);
         let (mut described, mut listeners, mut upstreams) = (Vec::new(), Vec::new(), Vec::new());
         let mut reached_at = called_at;
+        let counters = Arc::<Counters>::default();
+        let name = |role| ir.monitor.role_name(role);
         for route in plan.routes {
             let face = speech.listening(route.callee);
             let mut bound = None;
             if let Some(address) = &route.listen {
-                let listener = listen(address).await?;
-                bound = Some(listener.local_addr()?);
-                rpc::warn_if_exposed("the session wire", listener.local_addr()?);
-                reached_at = bound.filter(|_| face == Face::Network).or(reached_at);
+                let diallers = speech.diallers(route.callee).into_iter().map(name);
+                let port = rpc::Port {
+                    service: "the session wire",
+                    clients: tls.roles().of_any(diallers),
+                    // Apart from the routes', which a drain waits to see empty.
+                    rooms: Rooms::new(limits),
+                    counters: counters.clone(),
+                };
+                let listener = port.bind(address, tls).await?;
+                bound = Some(listener.address());
+                if face == Face::Network {
+                    reached_at = Some(listener.url());
+                }
                 listeners.push((face, listener));
             }
             if let Some(upstream) = &route.upstream {
@@ -64,7 +75,11 @@ impl Prepared {
                     upstreams.push((
                         face.other(),
                         peer,
-                        Dialer::new(upstream.clone(), upstream_ca)?,
+                        Dialer::new(
+                            upstream.clone(),
+                            tls,
+                            tls.roles().required_of(name(route.callee)),
+                        )?,
                     ));
                 }
             }
@@ -74,7 +89,7 @@ impl Prepared {
                 upstream: route.upstream.as_ref().map(UpstreamAddress::to_string),
             });
         }
-        let anywhere = reached_at.filter(|address| address.ip().is_unspecified());
+        let anywhere = reached_at.as_deref().filter(|url| rpc::is_wildcard(url));
         if let (Some(address), Some(_), None) = (anywhere, &plan.broker, &plan.advertise) {
             return Err(StartError::new(format!(
                 "peers cannot dial {address}: tell the broker where this proxy is with --advertise"
@@ -87,10 +102,11 @@ impl Prepared {
             upstreams,
             broker: (plan
                 .broker
-                .map(|it| Dialer::new(it, upstream_ca))
+                .map(|it| Dialer::new(it, tls, plan.broker_names))
                 .transpose())?,
-            address: advertised.or(reached_at.map(|address| address.to_string())),
-            upstream_ca: upstream_ca.map(Path::to_path_buf),
+            address: advertised.or(reached_at),
+            tls: tls.clone(),
+            counters,
         })
     }
 
@@ -114,7 +130,8 @@ impl Prepared {
             budget,
             endpoint,
             broker: directory.clone(),
-            upstream_ca: self.upstream_ca,
+            tls: self.tls,
+            counters: self.counters,
             idle: settings.idle,
         };
         Ok(Meeting {
@@ -134,14 +151,18 @@ impl Meeting {
         move |engine| wire.outlets(engine)
     }
 
+    pub fn counters(&self) -> Arc<Counters> {
+        self.wire.counters.clone()
+    }
+
     pub fn finder(&self, callee: RoleId) -> Arc<dyn Finder> {
         self.wire.finder(callee)
     }
 
-    pub fn start(&mut self, translators: Arc<Translators>, max_connections: u32) {
+    pub fn start(&mut self, translators: Arc<Translators>) {
         (self.wire).start(translators, std::mem::take(&mut self.upstreams));
         for (face, listener) in self.listeners.drain(..) {
-            self.wire.listen(face, listener, max_connections);
+            self.wire.listen(face, listener);
         }
     }
 

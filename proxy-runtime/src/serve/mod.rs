@@ -6,6 +6,7 @@ mod listener;
 mod meeting;
 mod ready;
 mod reload;
+mod room;
 mod signals;
 mod translation;
 mod worker;
@@ -16,25 +17,24 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use sessc_ir::Ir;
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::Options;
-use crate::options::Plan;
+use crate::options::{Plan, Speech};
 use crate::records::Records;
 use crate::sessions::{Engine, OpenError};
+use crate::tls::Clients;
 use crate::translation::Translators;
 use crate::transports::{self, Budget, Dialer, Faces, Route, Translation, Upstream};
-use listener::hand_out;
-pub(crate) use listener::{accept, listen};
+pub use listener::Listener;
+pub(crate) use listener::{Purpose, Rooms};
 use meeting::{Meeting, Prepared};
 use ready::{Described, Ready};
 pub use reload::Reloader;
-use signals::Hangups;
-pub(crate) use signals::Signals;
+pub(crate) use signals::{Hangups, Signals};
 use translation::Wiring;
-use worker::Worker;
+use worker::{Worker, hand_out};
 
 /// A protocol is compiled on a thread with the stack that a main thread has.
 const LOADER_STACK_BYTES: usize = 8 << 20;
@@ -55,6 +55,7 @@ pub fn serve_reloading(
     options: Options,
     load: impl Fn() -> Result<Option<Ir>, String> + Send + Sync + 'static,
 ) -> Result<(), StartError> {
+    let _log = crate::log::Flushed;
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = (builder.enable_all().thread_stack_size(LOADER_STACK_BYTES)).build()?;
     let served = runtime.block_on(async {
@@ -89,9 +90,7 @@ pub struct Proxy {
     acceptors: JoinSet<()>,
     _admin_server: JoinSet<()>,
     workers: Vec<Worker>,
-    /// Holds a permit for each connection that could still be accepted.
-    room: Arc<Semaphore>,
-    max_connections: u32,
+    rooms: Arc<Rooms>,
     draining: watch::Sender<bool>,
     drain: Duration,
 }
@@ -102,7 +101,7 @@ impl Proxy {
         let Plan {
             routes: planned,
             meeting,
-            upstream_ca,
+            tls,
             admin,
             workers,
             drain,
@@ -117,42 +116,55 @@ impl Proxy {
         let mut parts = Vec::new();
         let faces = Faces::of(&ir, limits.message_size);
         let mut described = Vec::new();
+        let (speech, rooms) = (Speech::of(&ir), Rooms::new(limits.occupancy));
+        let mut called_at = None;
         for route in planned {
             let callee = ir.monitor.role_name(route.callee).to_owned();
             let face = faces.listening(route.callee);
             let codecs = [face, face.other()].map(|face| faces.codecs(face, route.callee));
             (codecs.iter()).try_for_each(|it| transports::check_support(&callee, it))?;
-            let dialer = (route.upstream).map(|it| Dialer::new(it, upstream_ca.as_deref()));
+            let dialer =
+                (route.upstream).map(|it| Dialer::new(it, &tls, tls.roles().required_of(&callee)));
             let dialer = dialer.transpose()?;
+            let callers = speech.callers(route.callee).into_iter();
+            let callers = callers.map(|role| ir.monitor.role_name(role));
+            let purpose = Purpose {
+                protocols: transports::protocols(&codecs[0]),
+                clients: Clients::Named(tls.roles().of_any(callers)),
+                confinement: None,
+                counters: Arc::default(),
+            };
+            let counters = Arc::clone(&purpose.counters);
             let listener = match &route.listen {
-                Some(address) => Some(listen(address).await?),
+                Some(at) => Some(Listener::bind(at, &tls, purpose, rooms.clone()).await?),
                 None => None,
             };
+            if route.callee == ir.monitor.role {
+                called_at = listener.as_ref().map(Listener::url);
+            }
             described.push(Described {
                 callee,
-                listen: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+                listen: listener.as_ref().map(Listener::address),
                 upstream: dialer.as_ref().map(|dialer| dialer.upstream.to_string()),
             });
-            parts.push((route.callee, codecs, dialer));
+            parts.push((route.callee, codecs, dialer, counters));
             listeners.push(listener);
         }
         let role = ir.monitor.role_name(ir.monitor.role);
         let mut prepared = None;
         if let Some(plan) = meeting {
-            let called_at = ready::address(&described, role);
-            let mut it = Prepared::new(&ir, plan, upstream_ca.as_deref(), called_at).await?;
+            let mut it = Prepared::new(&ir, plan, &tls, limits.occupancy, called_at).await?;
             ready::add_session_routes(&mut described, std::mem::take(&mut it.described));
             prepared = Some(it);
         }
-        let admin_host = admin.as_ref().map(|address| address.host.clone());
-        let admin = match &admin {
-            Some(address) => Some(listen(address).await?),
+        let admin = match admin {
+            Some(plan) => Some(admin::Port::bind(plan, &tls, limits.occupancy).await?),
             None => None,
         };
         let engine = Engine::open(Arc::clone(&ir), sessions.clone(), records.clone())?;
 
         let enforces = engine.edition().enforces();
-        let budget = Budget::new(limits.buffered);
+        let budget = Budget::new(limits.buffered, limits.occupancy.slow_after);
         let (posts, jobs): (Vec<_>, Vec<_>) =
             (0..workers).map(|_| mpsc::unbounded_channel()).unzip();
         let mut meeting = None;
@@ -179,7 +191,7 @@ impl Proxy {
         });
         let routes = parts
             .into_iter()
-            .map(|(callee, [codecs, outgoing], dialer)| {
+            .map(|(callee, [codecs, outgoing], dialer, counters)| {
                 let upstream = match (dialer, &meeting) {
                     (Some(dialer), _) => Upstream::Fixed(dialer.into()),
                     (None, Some(meeting)) if !outgoing.is_empty() => {
@@ -202,7 +214,7 @@ impl Proxy {
                     enforces,
                     limits,
                     budget: Arc::clone(&budget),
-                    counters: Default::default(),
+                    counters,
                 })
             });
         let routes: Vec<Arc<Route>> = routes.collect();
@@ -212,34 +224,29 @@ impl Proxy {
             .into_iter()
             .map(|jobs| Worker::spawn(routes.clone(), jobs, draining.subscribe()));
         let workers = workers.collect::<io::Result<Vec<_>>>()?;
-        let room = Arc::new(Semaphore::new(limits.connections as usize));
         if let (Some(meeting), Some(translators)) = (&mut meeting, translators) {
-            meeting.start(translators, limits.connections);
+            meeting.start(translators);
         }
         let mut acceptors = JoinSet::new();
-        for (index, (listener, route)) in listeners.into_iter().zip(&routes).enumerate() {
+        for (index, listener) in listeners.into_iter().enumerate() {
             let Some(listener) = listener else {
                 continue;
             };
             let inboxes = workers.iter().map(Worker::inbox).collect();
-            acceptors.spawn(hand_out(
-                listener,
-                index,
-                Arc::clone(route),
-                Arc::clone(&room),
-                inboxes,
-            ));
+            acceptors.spawn(hand_out(listener, index, inboxes));
         }
-        let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
+        let admin_address = admin.as_ref().map(|port| port.listener.address());
         let mut admin_server = JoinSet::new();
-        if let Some(listener) = admin {
+        if let Some(port) = admin {
+            let wire = meeting.iter().map(|it| ("/session", it.counters()));
+            let ports = wire.chain([("/admin", port.listener.counters())]).collect();
             admin_server.spawn(admin::serve(
-                listener,
+                port,
                 admin::Subject {
-                    host: admin_host.unwrap_or_default(),
                     ir: Arc::clone(&ir),
                     engine: engine.clone(),
                     routes: routes.clone(),
+                    ports,
                     budget,
                     draining: draining.subscribe(),
                 },
@@ -254,6 +261,7 @@ impl Proxy {
         });
         Ok(Proxy {
             reloader: Reloader {
+                tls,
                 engine: engine.clone(),
                 records,
                 routed: routes.iter().map(|route| route.callee.clone()).collect(),
@@ -266,8 +274,7 @@ impl Proxy {
             acceptors,
             _admin_server: admin_server,
             workers,
-            room,
-            max_connections: limits.connections,
+            rooms,
             draining,
             drain,
         })
@@ -296,7 +303,7 @@ impl Proxy {
             if let Some(meeting) = &mut self.meeting {
                 quiet = Some(meeting.drain().await);
             }
-            self.room.acquire_many(self.max_connections).await
+            self.rooms.connections.emptied().await
         };
         let finished = tokio::select! {
             biased;
@@ -305,7 +312,7 @@ impl Proxy {
             _ = hurry => false,
         };
         if !finished {
-            let open = self.max_connections as usize - self.room.available_permits();
+            let open = self.rooms.connections.occupied();
             log!("stopping, and cutting the connections that are still open: {open}");
         }
         if let Some(meeting) = &self.meeting {

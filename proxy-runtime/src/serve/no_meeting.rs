@@ -1,7 +1,5 @@
 //! Stands in for `meeting.rs` in a proxy that is built without the session wire.
 
-use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 
 use sessc_ir::Ir;
@@ -9,10 +7,11 @@ use sessc_ir::monitor::RoleId;
 
 use super::translation::Outlets;
 use super::{Described, StartError};
-use crate::options::MeetingPlan;
+use crate::options::{MeetingPlan, Occupancy};
 use crate::sessions::{Engine, Settings};
+use crate::tls::Tls;
 use crate::translation::Translators;
-use crate::transports::{Budget, Finder};
+use crate::transports::{Budget, Counters, Finder};
 
 pub(super) struct Prepared {
     pub described: Vec<Described>,
@@ -25,8 +24,9 @@ impl Prepared {
     pub async fn new(
         _: &Ir,
         _: MeetingPlan,
-        _: Option<&Path>,
-        _: Option<SocketAddr>,
+        _: &Tls,
+        _: Occupancy,
+        _: Option<String>,
     ) -> Result<Prepared, StartError> {
         let subject = "a broker, or a peer with no `link`,";
         Err(StartError::missing_feature(subject, "session-wire"))
@@ -48,11 +48,15 @@ impl Meeting {
         match *self {}
     }
 
+    pub fn counters(&self) -> Arc<Counters> {
+        match *self {}
+    }
+
     pub fn finder(&self, _: RoleId) -> Arc<dyn Finder> {
         match *self {}
     }
 
-    pub fn start(&mut self, _: Arc<Translators>, _: u32) {}
+    pub fn start(&mut self, _: Arc<Translators>) {}
 
     pub async fn drain(&mut self) {}
 

@@ -1,4 +1,4 @@
-//! Changes the protocol of a running proxy.
+//! Changes the protocol and the certificates of a running proxy.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::{Hangups, StartError};
 use crate::options::check_missing;
 use crate::records::Records;
 use crate::sessions::Engine;
+use crate::tls::Tls;
 
 /// What SIGHUP does, for a program that embeds a proxy. The store stays locked while one is kept.
 #[derive(Clone)]
@@ -17,13 +18,17 @@ pub struct Reloader {
     pub(super) records: Records,
     /// The callees that have a route.
     pub(super) routed: Vec<String>,
+    pub(super) tls: Tls,
     pub(super) has_broker: bool,
 }
 
 impl Reloader {
-    /// Lets new sessions begin under `ir`, if there is one. On an error, nothing has changed.
+    /// Reads the certificates again, and lets new sessions begin under `ir` if there is one. On an
+    /// error, nothing has changed.
     pub fn reload(&self, ir: Option<Ir>) -> Result<(), StartError> {
-        let changed = self.apply(ir).inspect_err(|cause| self.fail(cause))?;
+        let applied = (self.tls.read()).and_then(|fresh| Ok((fresh, self.apply(ir)?)));
+        let (fresh, changed) = applied.inspect_err(|cause| self.fail(cause))?;
+        self.tls.install(fresh);
         self.engine.count_reload(true);
         self.records.write(&json!({
             "event": "reloaded",

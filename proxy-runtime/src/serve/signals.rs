@@ -27,7 +27,7 @@ impl Signals {
 }
 
 #[cfg(unix)]
-pub(super) struct Hangups(Signal);
+pub(crate) struct Hangups(Signal);
 
 #[cfg(unix)]
 impl Hangups {
@@ -56,7 +56,7 @@ impl Signals {
 }
 
 #[cfg(windows)]
-pub(super) struct Hangups;
+pub(crate) struct Hangups;
 
 #[cfg(windows)]
 impl Hangups {

@@ -5,21 +5,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
+use super::listener::{Connection, Listener};
 use crate::sessions::random_bytes;
 use crate::transports::{Draining, Job, Lane, Route};
 
 pub(super) struct Accepted {
     /// A position in the proxy's routes.
     pub route: usize,
-    pub socket: std::net::TcpStream,
-    pub permit: OwnedSemaphorePermit,
+    pub client: Connection,
 }
 
-/// The permits bound it.
+/// The limit on connections bounds it.
 pub(super) type Inbox = mpsc::UnboundedSender<Accepted>;
 
 pub(super) struct Worker {
@@ -69,6 +68,14 @@ impl Worker {
     }
 }
 
+/// Gives the connections of a route's listener to the workers in turn.
+pub(super) async fn hand_out(listener: Listener, route: usize, inboxes: Vec<Inbox>) {
+    for inbox in inboxes.iter().cycle() {
+        let client = listener.accept().await;
+        let _ = inbox.send(Accepted { route, client });
+    }
+}
+
 async fn work(
     routes: Vec<Arc<Route>>,
     mut accepted: mpsc::UnboundedReceiver<Accepted>,
@@ -83,20 +90,14 @@ async fn work(
             job.start(&callers);
         }
     });
-    while let Some(Accepted {
-        route,
-        socket,
-        permit,
-    }) = accepted.recv().await
-    {
-        let (Some(lane), Ok(socket)) = (lanes.get(route), TcpStream::from_std(socket)) else {
+    while let Some(Accepted { route, client }) = accepted.recv().await {
+        let Some(lane) = lanes.get(route).cloned() else {
             continue;
         };
         connection = connection.wrapping_add(1);
-        let serving = Rc::clone(lane).serve(socket, connection, draining.clone());
-        tokio::task::spawn_local(async move {
-            serving.await;
-            drop(permit);
-        });
+        let draining = draining.clone();
+        tokio::task::spawn_local(
+            client.serve(move |socket, visitor| lane.serve(socket, visitor, connection, draining)),
+        );
     }
 }

@@ -41,6 +41,6 @@ impl Finder for CalleeFinder {
     }
 
     fn dialer(&self, address: &str) -> Result<Dialer, StartError> {
-        self.0.dialer(address)
+        self.0.dialer(self.1, address)
     }
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use sessc_ir::session::Owner;
+
 use super::{State, WINDOW, Way};
+use crate::identity::are_rivals;
 use crate::rpc::messages::{Close, Refusal as Refused};
 use crate::sessions::{Attachment, Refusal};
 
@@ -54,6 +57,9 @@ pub(super) struct Binding {
     pub endpoint: String,
     /// It was found at the peer's address, so another endpoint there has taken its place.
     pub dialled: bool,
+    /// Anybody can name an endpoint, so under mutual TLS it counts only with its owner.
+    #[serde(default)]
+    pub owner: Option<Owner>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -102,12 +108,22 @@ impl Ledger {
     }
 }
 
+impl Binding {
+    pub fn is_same(&self, other: &Binding) -> bool {
+        self.endpoint == other.endpoint && !are_rivals(&self.owner, &other.owner)
+    }
+}
+
 impl Channel {
     /// False if the session belongs to another endpoint.
     pub fn bind(&mut self, binding: Binding) -> bool {
         let is_free = !self.used && self.open.is_empty() && self.outbox.is_empty();
-        match &self.binding {
-            Some(bound) if bound.endpoint == binding.endpoint => return true,
+        match &mut self.binding {
+            Some(bound) if bound.is_same(&binding) => {
+                bound.owner = bound.owner.take().or(binding.owner);
+                return true;
+            }
+
             Some(_) if !is_free => return false,
             _ => {}
         }

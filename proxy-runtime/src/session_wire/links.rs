@@ -9,16 +9,18 @@ use std::time::{Duration, Instant};
 use futures_util::{Stream, StreamExt};
 use http::uri::PathAndQuery;
 use hyper::body::Incoming;
+use sessc_ir::session::Owner;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tonic::body::Body;
-use tonic::{Status, Streaming};
+use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::ledger::Binding;
 use super::{Face, State, Way, Wire};
+use crate::identity::Peer;
 use crate::rpc::messages::{Envelope, Frame, Hello, Kind, LINK, MAX_ENDPOINT_BYTES, Receipt};
 use crate::rpc::{self, Handler};
-use crate::transports::Dialer;
+use crate::transports::{Dialer, Event};
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -80,8 +82,9 @@ impl Link {
 
 impl Links {
     /// The newest, since an older one may be dead with nobody knowing.
-    pub fn to_endpoint(&self, way: Way, endpoint: &str) -> Option<Arc<Link>> {
-        self.live.get(&way)?.get(endpoint)?.last().cloned()
+    pub fn to_endpoint(&self, way: Way, bound: &Binding) -> Option<Arc<Link>> {
+        let mut links = self.live.get(&way)?.get(&bound.endpoint)?.iter();
+        links.rfind(|link| link.binding.is_same(bound)).cloned()
     }
 
     /// One for each endpoint.
@@ -149,15 +152,16 @@ impl Wire {
         self: Arc<Self>,
         face: Face,
         request: http::Request<Incoming>,
+        peer: Option<Arc<Peer>>,
     ) -> http::Response<Body> {
         if request.uri().path() != LINK {
             return Status::unimplemented("this port speaks sessc's session wire").into_http();
         }
         let handler = Handler(move |incoming| {
             let (queues, end, outgoing) = queues();
-            let wire = self.clone();
+            let (wire, peer) = (self.clone(), peer.clone());
             self.spawn(async move {
-                if let Err(status) = wire.accept(face, incoming, queues).await {
+                if let Err(status) = wire.accept(face, incoming, queues, peer).await {
                     let _ = end.send(status);
                 }
             });
@@ -172,14 +176,21 @@ impl Wire {
         face: Face,
         mut incoming: Streaming<Frame>,
         queues: Queues,
+        peer: Option<Arc<Peer>>,
     ) -> Result<(), Status> {
         let hello = tokio::time::timeout(HELLO_WITHIN, hear_hello(&mut incoming)).await;
-        let hello = hello.map_err(|_| Status::deadline_exceeded("no hello came"))??;
+        let hello = hello.inspect_err(|_| self.counters.count(Event::SlowSender));
+        let hello = hello.map_err(|_| Status::deadline_exceeded("no hello came"))?;
+        let hello = hello.inspect_err(|status| self.count_if_oversized(status))?;
         let way = self.way_of(face, &hello)?;
+        let owner = self.owner(peer, &hello.from).map_err(|cause| {
+            Status::permission_denied(self.engine.deny(None, None, None, cause).to_string())
+        })?;
         let _ = queues.receipts.try_send(self.hello(way));
         let binding = Binding {
             endpoint: hello.endpoint,
             dialled: false,
+            owner,
         };
         let link = Arc::new(Link {
             way,
@@ -200,7 +211,7 @@ impl Wire {
             dial.last_used = dial.last_used.map(|_| Instant::now());
             return dial.link.clone();
         }
-        match self.dialer(address) {
+        match self.link_dialer(way, address) {
             Ok(dialer) => self.start_dialling(state, way, address, dialer, Some(Instant::now())),
             Err(cause) => log!("cannot dial an address from the broker: {cause}"),
         }
@@ -253,7 +264,7 @@ impl Wire {
         way: Way,
         dialer: &Dialer,
     ) -> Result<(Arc<Link>, oneshot::Sender<Status>, Streaming<Frame>), Status> {
-        let mut client = rpc::connect(dialer).await?;
+        let (mut client, peer) = rpc::connect(dialer).await?;
         let (queues, end, outgoing) = queues();
         let _ = queues.receipts.try_send(self.hello(way));
         let frames = outgoing.filter_map(|frame| std::future::ready(frame.ok()));
@@ -265,6 +276,8 @@ impl Wire {
             return Err(Status::failed_precondition("it plays another role"));
         }
         let binding = Binding {
+            // A server whose role has no identity was taken at its host's name.
+            owner: self.owner(peer, &hello.from).unwrap_or(None),
             endpoint: hello.endpoint,
             dialled: true,
         };
@@ -274,6 +287,18 @@ impl Wire {
             queues,
         };
         Ok((link.into(), end, incoming))
+    }
+
+    /// The same on every stream of one program, whichever end dialled.
+    fn owner(&self, peer: Option<Arc<Peer>>, role: &str) -> Result<Option<Owner>, String> {
+        let peer = peer.filter(|_| self.tls.verifies_clients());
+        peer.map(|peer| peer.playing(role)).transpose()
+    }
+
+    fn count_if_oversized(&self, status: &Status) {
+        if status.code() == Code::OutOfRange {
+            self.counters.count(Event::MessageLimit);
+        }
     }
 
     fn hello(&self, way: Way) -> Frame {
@@ -329,9 +354,10 @@ impl Wire {
             Ok(())
         };
         let outcome = tokio::select! {
-            outcome = reading => outcome,
+            outcome = reading => outcome.inspect_err(|status| self.count_if_oversized(status)),
             () = link.queues.receipts.closed() => Ok(()),
             () = link.queues.overflow.notified() => {
+                self.counters.count(Event::QueueLimit);
                 Err(Status::resource_exhausted("too many receipts are unread"))
             }
         };

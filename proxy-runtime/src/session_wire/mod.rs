@@ -16,22 +16,21 @@ mod routing;
 mod turns;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sessc_ir::Ir;
 use sessc_ir::monitor::RoleId;
-use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 
 use crate::broker::Directory;
 use crate::rpc;
 use crate::sessions::{EditionId, Engine};
+use crate::tls::Tls;
 use crate::translation::{Cause, Face, Outlet, Translator, Translators};
-use crate::transports::{Budget, Dialer};
+use crate::transports::{Budget, Counters, Dialer};
 use links::Links;
 use names::Vocabulary;
 use outlet::FaceOutlet;
@@ -54,7 +53,8 @@ pub(crate) struct Parts {
     pub budget: Arc<Budget>,
     pub endpoint: String,
     pub broker: Option<Arc<Directory>>,
-    pub upstream_ca: Option<PathBuf>,
+    pub tls: Tls,
+    pub counters: Arc<Counters>,
     pub idle: Duration,
 }
 
@@ -66,7 +66,8 @@ pub(crate) struct Wire {
     engine: Engine,
     budget: Arc<Budget>,
     broker: Option<Arc<Directory>>,
-    upstream_ca: Option<PathBuf>,
+    tls: Tls,
+    pub counters: Arc<Counters>,
     idle: Duration,
     /// No sequence from an earlier start of the proxy is above this.
     started: u64,
@@ -115,7 +116,8 @@ impl Wire {
             engine: parts.engine.clone(),
             budget: parts.budget,
             broker: parts.broker,
-            upstream_ca: parts.upstream_ca,
+            tls: parts.tls,
+            counters: parts.counters,
             idle: parts.idle,
             started: clock_sequence(),
             state: Mutex::new(State {
@@ -181,10 +183,10 @@ impl Wire {
         self.engine.announce_aborts_again();
     }
 
-    pub fn listen(self: &Arc<Self>, face: Face, listener: TcpListener, max_connections: u32) {
+    pub fn listen(self: &Arc<Self>, face: Face, listener: rpc::Listener) {
         let wire = self.clone();
-        self.spawn(rpc::serve(listener, max_connections, move |request| {
-            wire.clone().answer(face, request)
+        self.spawn(rpc::serve(listener, move |request, peer| {
+            wire.clone().answer(face, request, peer)
         }));
     }
 

@@ -224,7 +224,7 @@ impl Wire {
         let state = &mut *self.lock();
         let ledger = state.ledger(&session);
         let binding = ledger.find(way).and_then(|it| it.binding.as_ref());
-        if binding.is_none_or(|bound| bound.endpoint != link.binding.endpoint) {
+        if binding.is_none_or(|bound| !bound.is_same(&link.binding)) {
             return;
         }
         if !receipt.held || receipt.refusal.is_some() {

@@ -5,21 +5,22 @@ use std::sync::Arc;
 
 use tonic::{Code, Status};
 
+use super::ledger::Binding;
 use super::links::Link;
 use super::refusals::{self, failure};
 use super::{WINDOW, Way, Wire};
+use crate::identity::{are_rivals, intrusion};
 use crate::rpc::messages::{Close, Envelope, MAX_SESSION_BYTES, Receipt, Refusal as Refused};
 use crate::sessions::Abort;
-use crate::transports::Share;
+use crate::transports::{Event, Share};
 
 const MAX_SEQUENCE: u64 = 1 << 53;
 
 pub(super) type LaneKey = (Arc<str>, Way);
 
 /// The envelopes of one sender in one session that lack a final receipt.
-#[derive(Default)]
 pub(super) struct Lane {
-    endpoint: String,
+    sender: Binding,
     /// Those that await their turn. None while no task is at work on the lane.
     queue: Option<VecDeque<Arrived>>,
     pending: HashMap<u64, Pending>,
@@ -79,24 +80,31 @@ impl Wire {
             });
             Ok(())
         };
+        if let Some(refusal) = self.deny(&session, link) {
+            return at_once(Some(refusal));
+        }
         if let Some(close) = envelope.close.as_ref().filter(|it| !it.blame.is_empty()) {
             return at_once(self.take_abort(&session, link, &envelope, close));
         }
         let mut memory = self.budget.share();
         if !memory.resize(prost::Message::encoded_len(&envelope)) {
+            self.counters.count(Event::BufferLimit);
             return Err(Status::resource_exhausted("--max-buffered is used up"));
         }
 
         let (state, key) = (&mut *self.lock(), (session.clone(), link.way));
         let lane = state.lanes.entry(key.clone()).or_insert_with(|| Lane {
-            endpoint: link.binding.endpoint.clone(),
-            ..Lane::default()
+            sender: link.binding.clone(),
+            queue: None,
+            pending: HashMap::new(),
+            holding: false,
         });
-        if lane.endpoint != link.binding.endpoint {
+        if !lane.sender.is_same(&link.binding) {
             return at_once(Some(taken_by_another()));
         }
         let is_new = !lane.pending.contains_key(&sequence);
         if is_new && lane.pending.len() >= WINDOW {
+            self.counters.count(Event::QueueLimit);
             let fault = format!("more than {WINDOW} envelopes of one session lack a final receipt");
             return Err(Status::invalid_argument(fault));
         }
@@ -118,6 +126,18 @@ impl Wire {
             });
         }
         Ok(())
+    }
+
+    /// Comes before the lane, which an intruder could otherwise keep from the session's owner.
+    fn deny(&self, session: &Arc<str>, link: &Link) -> Option<Refused> {
+        let sender = link.binding.owner.as_ref()?;
+        let ledger = self.lock().ledger(session);
+        let bound = ledger.find(link.way)?.binding.as_ref()?;
+        are_rivals(&bound.owner, &link.binding.owner).then(|| {
+            let cause = intrusion(sender, self.role_names(self.inward(link.way)).0);
+            let refusal = self.engine.deny(Some(session), None, None, cause);
+            refusals::of_refusal(&refusal, &self.first.network.monitor)
+        })
     }
 
     fn validate(&self, way: Way, envelope: &Envelope) -> Result<(), String> {

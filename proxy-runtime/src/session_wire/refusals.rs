@@ -6,6 +6,7 @@ use tonic::Code;
 
 use super::names::find_message;
 use crate::codecs::Side;
+use crate::codecs::grpc::status;
 use crate::rpc::messages::{Close, Refusal as Refused};
 use crate::sessions::{Failure, Refusal};
 use crate::translation::{CallError, Response};
@@ -46,10 +47,9 @@ pub(super) fn uncertain(code: Code, reason: &str) -> Refused {
 
 /// `names` has the messages that a violation numbers.
 pub(super) fn of_refusal(refusal: &Refusal, names: &Monitor) -> Refused {
-    let violation = match refusal {
-        Refusal::Violation(violation) => violation,
-        Refusal::Limit(_) => return failure(Code::ResourceExhausted, &refusal.to_string()),
-        Refusal::Unavailable(cause) => return failure(Code::Unavailable, cause),
+    let Refusal::Violation(violation) = refusal else {
+        let (code, _) = status::of_refusal(refusal, Side::Request);
+        return failure(Code::from(i32::from(code)), &refusal.to_string());
     };
     let kind = KINDS.iter().find(|(kind, _)| *kind == violation.kind);
     let expected = violation.expected.iter();

@@ -31,7 +31,7 @@ impl Wire {
         let address = self.address(state, ledger, way);
         let at_address = (address.as_ref()).and_then(|address| self.link_at(state, way, address));
         if let Some(bound) = ledger.find(way).and_then(|it| it.binding.as_ref()) {
-            return match state.links.to_endpoint(way, &bound.endpoint) {
+            return match state.links.to_endpoint(way, bound) {
                 Some(link) => Route::Link(link),
                 None if bound.dialled && at_address.is_some() => Route::Lost,
                 None => Route::Down,
@@ -64,14 +64,28 @@ impl Wire {
         // One instance of the program has all of a session's streams.
         let siblings = (ledger.channels.iter()).filter(|(other, _)| other.face == way.face);
         match siblings.filter_map(|(_, it)| it.binding.as_ref()).next() {
-            Some(bound) => state.links.to_endpoint(way, &bound.endpoint),
+            Some(bound) => state.links.to_endpoint(way, bound),
             None => links.next().cloned(),
         }
     }
 
-    pub(super) fn dialer(&self, address: &str) -> Result<Dialer, StartError> {
-        let address = address.parse().map_err(StartError::new)?;
-        Dialer::new(address, self.upstream_ca.as_deref())
+    /// To an address that a broker or a peer has named.
+    pub(super) fn dialer(&self, role: RoleId, address: &str) -> Result<Dialer, StartError> {
+        Dialer::to_peer(
+            address,
+            &self.tls,
+            self.first.network.monitor.role_name(role),
+        )
+    }
+
+    /// A stream carries both directions, so one that this end dials must prove as much as one
+    /// that it accepts.
+    pub(super) fn link_dialer(&self, way: Way, address: &str) -> Result<Dialer, StartError> {
+        let dialer = self.dialer(way.peer, address)?;
+        match self.tls.verifies_clients() && dialer.upstream.https.is_none() {
+            true => Err(StartError::new("with --client-ca, it must be https://")),
+            false => Ok(dialer),
+        }
     }
 
     /// A role's address in a session, from the session's ledger or else from the broker.

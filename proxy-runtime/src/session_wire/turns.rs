@@ -219,6 +219,7 @@ impl Vocabulary {
                 payload,
                 fault,
                 trace_id: None,
+                sender: None,
             },
             run: envelope.run,
             deadline: (!timeout.is_zero()).then(|| Instant::now() + timeout),

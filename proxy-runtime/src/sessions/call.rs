@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::engine::Echoes;
 use super::{Abort, Engine, Key};
 use crate::TraceId;
+use crate::identity::Peer;
 
 /// A bound message, as a codec read it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,12 +25,16 @@ pub struct Sighting {
     pub fault: Option<Fault>,
     /// That of its call. A reply to a [`Call`] needs none.
     pub trace_id: Option<TraceId>,
+    /// The client that sent it, if that has shown a certificate.
+    pub sender: Option<Arc<Peer>>,
 }
 
-/// Why a message does not go on. Only a violation is final: the others may be tried again.
+/// Why a message does not go on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     Violation(Box<Violation>),
+    /// Its sender may not play its role, or not in this session.
+    Denied(String),
     Limit(Limit),
     Unavailable(String),
 }
@@ -58,6 +63,11 @@ pub struct Call {
 }
 
 impl Refusal {
+    /// Otherwise the message may be tried again.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Refusal::Violation(_) | Refusal::Denied(_))
+    }
+
     pub(super) fn stopping() -> Refusal {
         Refusal::Unavailable("the proxy is stopping".into())
     }
@@ -83,6 +93,7 @@ impl Decision {
         match verdict {
             Verdict::Pass | Verdict::Unchecked | Verdict::Held => Ok(()),
             Verdict::Refused(violation) => Err(Refusal::Violation(violation)),
+            Verdict::Denied(cause) => Err(Refusal::Denied(cause)),
             Verdict::OverLimit(limit) => Err(Refusal::Limit(limit)),
         }
     }
@@ -202,7 +213,7 @@ impl fmt::Display for Refusal {
                 write!(f, "{} ({})", violation.reason, violation.source)
             }
             Refusal::Limit(limit) => write!(f, "the message is past {limit}"),
-            Refusal::Unavailable(cause) => f.write_str(cause),
+            Refusal::Denied(cause) | Refusal::Unavailable(cause) => f.write_str(cause),
         }
     }
 }

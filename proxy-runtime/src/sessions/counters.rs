@@ -21,6 +21,8 @@ pub struct Counters {
     pub payload_violations: u64,
     /// Refusals at a limit, by the limit's name.
     pub limits: std::collections::BTreeMap<&'static str, u64>,
+    /// Messages and streams whose sender may not play their role, or not in their session.
+    pub denied: u64,
     pub incomplete: u64,
     pub store_errors: u64,
     pub reloads: u64,
@@ -47,7 +49,7 @@ impl Counters {
             Verdict::Pass => &mut self.passed,
             Verdict::Unchecked => &mut self.unchecked,
             Verdict::Held => &mut self.held,
-            Verdict::Refused(_) | Verdict::OverLimit(_) => &mut self.refused,
+            Verdict::Refused(_) | Verdict::OverLimit(_) | Verdict::Denied(_) => &mut self.refused,
         } += 1;
     }
 
@@ -58,6 +60,7 @@ impl Counters {
             (_, Some(ViolationKind::Timing), _) => &mut self.timing_violations,
             (_, Some(ViolationKind::Payload), _) => &mut self.payload_violations,
             (_, _, Some(limit)) => self.limits.entry(limit).or_default(),
+            (RecordEvent::Denied, ..) => &mut self.denied,
             (RecordEvent::Incomplete, ..) => &mut self.incomplete,
             _ => return,
         } += 1;

@@ -28,4 +28,4 @@ pub use store::OpenError;
 pub(crate) use store::random_bytes;
 #[cfg(feature = "session-wire")]
 pub(crate) use store::{Folder, private_file, read_frame, write_frame};
-pub(crate) use table::{Attached, Attachment, Key, Table};
+pub(crate) use table::{Attached, Attachment, Key, MAX_KEY_BYTES, Table};

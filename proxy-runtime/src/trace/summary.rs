@@ -44,7 +44,7 @@ impl Summary {
             RecordEvent::Unchecked => self.unchecked += 1,
             RecordEvent::Incomplete => self.incomplete += 1,
             RecordEvent::Limit => self.over_limit += 1,
-            RecordEvent::Aborted => {}
+            RecordEvent::Aborted | RecordEvent::Denied => {}
             RecordEvent::Violation => {
                 self.violations += 1;
                 // These reasons vary with the state or the value, and the clause does not.

@@ -183,6 +183,7 @@ impl Conversation {
         let (shared, sighting) = (&self.shared, &parcel.sighting);
         let answers = self.caller_answered_by(face, parcel);
         if face == Face::Component {
+            shared.engine.claim(sighting, shared.faces.has_plan())?;
             return match shared.faces.fault(sighting, shared.faces.has_plan()) {
                 Some(violation) => Err(self.report(face, violation, sighting.trace_id)),
                 None => Ok((None, answers)),

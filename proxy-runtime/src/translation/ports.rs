@@ -13,11 +13,8 @@ use tokio::sync::oneshot;
 
 use super::Face;
 use crate::codecs::Side;
+use crate::codecs::grpc::status::{self, FAILED_PRECONDITION, UNAVAILABLE};
 use crate::sessions::{Abort, Failure, Refusal, Sighting};
-
-const FAILED_PRECONDITION: u16 = 9;
-const INTERNAL: u16 = 13;
-const UNAVAILABLE: u16 = 14;
 
 /// A message that is not the reply to a call, with what travels beside it.
 #[derive(Clone, Debug, Default)]
@@ -169,14 +166,9 @@ impl Response {
             Response::Refused(refusal, side) => (refusal, *side),
             Response::Reply(_) | Response::Acknowledged | Response::Answer(_) => return None,
         };
-        let (failure, code) = match side {
-            Side::Request => (Failure::Definite, FAILED_PRECONDITION),
-            Side::Reply => (Failure::Indefinite, INTERNAL),
-        };
-        let is_final = matches!(refusal, Refusal::Violation(_));
         Some(CallError {
-            failure,
-            code: if is_final { code } else { UNAVAILABLE },
+            failure: side.failure(),
+            code: status::of_refusal(refusal, side).0,
             message: refusal.to_string(),
             refused: Some(side),
         })

@@ -7,10 +7,12 @@ mod editions;
 mod faces;
 #[cfg(feature = "lines")]
 mod lines;
+mod socket;
 #[cfg(feature = "thrift")]
 mod thrift;
 mod translating;
 mod upstream;
+mod visitor;
 #[cfg(any(feature = "grpc", feature = "http"))]
 mod web;
 
@@ -20,7 +22,6 @@ use std::time::Duration;
 
 use sessc_ir::wire::Source;
 use tokio::io::AsyncRead;
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::StartError;
@@ -33,8 +34,10 @@ pub use dial::Dialer;
 pub(crate) use dial::{Speech, tune};
 use editions::Editions;
 pub(crate) use faces::Faces;
+pub(crate) use socket::Halves;
 pub(crate) use translating::{Job, Translation, WireOutlet};
 pub(crate) use upstream::{Finder, Upstream};
+pub(crate) use visitor::{Probation, Visitor};
 
 /// How long a client that has had its last reply may go on sending.
 const LINGER: Duration = Duration::from_secs(30);
@@ -89,13 +92,19 @@ impl Lane {
         }
     }
 
-    pub async fn serve(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
+    pub async fn serve(
+        self: Rc<Self>,
+        socket: Halves,
+        visitor: Visitor,
+        connection: u128,
+        draining: Draining,
+    ) {
         if self.route.translation.is_some() {
-            return self.relay(socket, connection, draining).await;
+            return self.relay(socket, visitor, connection, draining).await;
         }
         // A connection is relayed whole, so no single session can choose where it goes.
         match self.toward(None).await {
-            Ok(lane) => lane.relay(socket, connection, draining).await,
+            Ok(lane) => lane.relay(socket, visitor, connection, draining).await,
             Err(error) => {
                 self.route.counters.count(Event::UpstreamFailure);
                 log!(
@@ -107,21 +116,30 @@ impl Lane {
         }
     }
 
-    async fn relay(self: Rc<Self>, socket: TcpStream, connection: u128, draining: Draining) {
+    async fn relay(
+        self: Rc<Self>,
+        socket: Halves,
+        visitor: Visitor,
+        connection: u128,
+        draining: Draining,
+    ) {
         let origin = Origin {
             connection,
             stream: 0,
         };
         #[cfg(feature = "lines")]
         if self.route.codecs.has_lines() {
-            return Box::pin(lines::serve(&self, origin, socket, draining)).await;
+            return Box::pin(lines::serve(&self, origin, socket, &visitor, draining)).await;
         }
         #[cfg(feature = "thrift")]
         if let Some(format) = self.route.codecs.thrift_format() {
-            return Box::pin(thrift::serve(&self, format, origin, socket, draining)).await;
+            return Box::pin(thrift::serve(
+                &self, format, origin, socket, &visitor, draining,
+            ))
+            .await;
         }
         #[cfg(any(feature = "grpc", feature = "http"))]
-        web::serve(self, socket, origin, draining).await;
+        web::serve(self, socket, visitor, origin, draining).await;
     }
 }
 
@@ -159,6 +177,15 @@ impl Route {
         ))
     }
 
+    /// The refusal of a message that has held memory for long, which another now needs.
+    fn too_slow(&self) -> Refusal {
+        self.counters.count(Event::SlowSender);
+        Refusal::Unavailable(format!(
+            "the message took more than {} to arrive (--slow-after), and its memory was needed",
+            humantime::format_duration(self.limits.occupancy.slow_after)
+        ))
+    }
+
     /// The refusal of a request that never left, because there is no connection for it.
     fn unreachable(&self, cause: &std::io::Error) -> Refusal {
         self.counters.count(Event::UpstreamFailure);
@@ -190,6 +217,16 @@ pub(crate) fn check_support(callee: &str, codecs: &Codecs) -> Result<(), StartEr
         )));
     }
     Ok(())
+}
+
+/// What a listener with TLS offers by ALPN. A request goes on in the version that it came in, so
+/// a client that speaks both is steered to the one that its server surely has.
+pub(crate) fn protocols(codecs: &Codecs) -> &'static [&'static str] {
+    match (codecs.has_http(), codecs.has_grpc()) {
+        (true, _) => &["http/1.1", "h2", "http/1.0"],
+        (false, true) => &["h2", "http/1.1", "http/1.0"],
+        (false, false) => &[],
+    }
 }
 
 /// Tells the engine what became of a call. Only a reply with a label can be refused.

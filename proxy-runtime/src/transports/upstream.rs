@@ -50,7 +50,7 @@ impl Upstream {
 
     pub async fn dial(&self, speech: Speech) -> io::Result<Box<dyn Socket>> {
         let nowhere = || io::Error::other("this call has no binding, and so no address");
-        self.dialer().ok_or_else(nowhere)?.dial(speech).await
+        Ok(self.dialer().ok_or_else(nowhere)?.dial(speech).await?.0)
     }
 
     pub fn note<T>(&self, attempt: io::Result<T>) -> io::Result<T> {

@@ -1,7 +1,7 @@
 //! gRPC calls, unary and streaming.
 
 mod frames;
-mod status;
+pub mod status;
 mod write;
 
 use std::sync::Arc;

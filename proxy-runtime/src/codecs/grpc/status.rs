@@ -3,17 +3,25 @@
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::sessions::Failure;
+use crate::codecs::Side;
+use crate::sessions::{Failure, Refusal};
 
 pub const OK: u16 = 0;
-const INVALID_ARGUMENT: u16 = 3;
-const NOT_FOUND: u16 = 5;
-const ALREADY_EXISTS: u16 = 6;
-const PERMISSION_DENIED: u16 = 7;
-const FAILED_PRECONDITION: u16 = 9;
-const OUT_OF_RANGE: u16 = 11;
-const UNIMPLEMENTED: u16 = 12;
-const UNAUTHENTICATED: u16 = 16;
+pub const UNKNOWN: u16 = 2;
+pub const INVALID_ARGUMENT: u16 = 3;
+pub const DEADLINE_EXCEEDED: u16 = 4;
+pub const NOT_FOUND: u16 = 5;
+pub const ALREADY_EXISTS: u16 = 6;
+pub const PERMISSION_DENIED: u16 = 7;
+pub const RESOURCE_EXHAUSTED: u16 = 8;
+pub const FAILED_PRECONDITION: u16 = 9;
+pub const ABORTED: u16 = 10;
+pub const OUT_OF_RANGE: u16 = 11;
+pub const UNIMPLEMENTED: u16 = 12;
+pub const INTERNAL: u16 = 13;
+pub const UNAVAILABLE: u16 = 14;
+pub const DATA_LOSS: u16 = 15;
+pub const UNAUTHENTICATED: u16 = 16;
 
 static HEADER: HeaderName = HeaderName::from_static("grpc-status");
 
@@ -34,6 +42,21 @@ pub fn failure(code: u16) -> Failure {
         INVALID_ARGUMENT | NOT_FOUND | ALREADY_EXISTS | PERMISSION_DENIED | FAILED_PRECONDITION
         | OUT_OF_RANGE | UNIMPLEMENTED | UNAUTHENTICATED => Failure::Definite,
         _ => Failure::Indefinite,
+    }
+}
+
+/// The gRPC and the HTTP status of a proxy's refusal, wherever it is given.
+pub fn of_refusal(refusal: &Refusal, side: Side) -> (u16, StatusCode) {
+    let (code, http) = match refusal {
+        Refusal::Violation(_) if side == Side::Reply => (INTERNAL, StatusCode::BAD_GATEWAY),
+        Refusal::Violation(_) => (FAILED_PRECONDITION, StatusCode::CONFLICT),
+        Refusal::Denied(_) => (PERMISSION_DENIED, StatusCode::FORBIDDEN),
+        Refusal::Limit(_) => (RESOURCE_EXHAUSTED, StatusCode::SERVICE_UNAVAILABLE),
+        Refusal::Unavailable(_) => (UNAVAILABLE, StatusCode::SERVICE_UNAVAILABLE),
+    };
+    match side {
+        Side::Request => (code, http),
+        Side::Reply => (code, StatusCode::BAD_GATEWAY),
     }
 }
 

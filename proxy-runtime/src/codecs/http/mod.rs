@@ -146,9 +146,10 @@ impl HttpCall {
     /// The answer to the caller, in the wire's error format.
     pub fn refusal(&self, refusal: &Refusal, side: Side) -> Response<Vec<u8>> {
         let status = match (side, refusal) {
-            (Side::Reply, _) => StatusCode::BAD_GATEWAY.as_u16(),
-            (_, Refusal::Violation(_)) => self.format().map_or(409, |format| format.refusal_status),
-            _ => StatusCode::SERVICE_UNAVAILABLE.as_u16(),
+            (Side::Request, Refusal::Violation(_)) if let Some(format) = self.format() => {
+                format.refusal_status
+            }
+            _ => super::grpc::status::of_refusal(refusal, side).1.as_u16(),
         };
         let message = refusal.to_string();
         let mut response = self.error(&Seen {

@@ -94,8 +94,11 @@ impl LinesCodec {
     /// The wire's error line, with its ending.
     pub fn refusal(&self, refusal: &Refusal, side: Side) -> Vec<u8> {
         let message = refusal.to_string();
-        let is_final = matches!(refusal, Refusal::Violation(_));
-        self.error(&Seen::of_refusal(refusal, &message), is_final, side)
+        self.error(
+            &Seen::of_refusal(refusal, &message),
+            refusal.is_final(),
+            side,
+        )
     }
 
     /// `is_final` is false where the client should try again.

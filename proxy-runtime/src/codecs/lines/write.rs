@@ -4,6 +4,7 @@ use sessc_ir::mediator::Response as Answer;
 use sessc_ir::wire::{LinePattern, Piece};
 
 use super::{LineCall, LinesCodec, patterns, status, without_ending};
+use crate::codecs::grpc::status::UNAVAILABLE;
 use crate::codecs::seen::Seen;
 use crate::codecs::write::{self, Draft, NOWHERE, Outgoing, Unfit};
 use crate::codecs::{Codecs, Side, unmarked};
@@ -74,7 +75,7 @@ impl LinesCodec {
     pub fn read_error(failure: Failure, line: &[u8]) -> CallError {
         let (text, refused) = unmarked(without_ending(line));
         let code = match (status(text), refused) {
-            (400..500, None | Some(Side::Request)) => write::UNAVAILABLE,
+            (400..500, None | Some(Side::Request)) => UNAVAILABLE,
             _ => write::plain_code(failure),
         };
         CallError::new(failure, code, text, refused)

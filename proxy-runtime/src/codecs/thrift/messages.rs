@@ -36,6 +36,7 @@ pub struct Message {
 pub struct Garbled {
     pub cause: String,
     pub header: Option<Header>,
+    pub is_too_large: bool,
 }
 
 impl Messages {
@@ -60,8 +61,9 @@ impl Messages {
             Err(Stop::Short(more)) => frame.unwrap_or(self.buffer.len().saturating_add(more)),
             Err(Stop::Malformed(_)) => 0,
         };
+        let is_too_large = size > self.limit.saturating_add(prefix);
         let cause = match outcome {
-            _ if size > self.limit.saturating_add(prefix) => {
+            _ if is_too_large => {
                 format!(
                     "the message is larger than the limit of {} bytes",
                     self.limit
@@ -71,12 +73,19 @@ impl Messages {
             Err(Stop::Short(_)) => return Ok(None),
             Err(Stop::Malformed(cause)) => format!("the message is not Thrift: {cause}"),
         };
-        Err(self.give_up(cause))
+        Err(Garbled {
+            is_too_large,
+            ..self.give_up(cause)
+        })
     }
 
     pub fn give_up(&mut self, cause: String) -> Garbled {
         let header = self.arriving.take().map(|arriving| arriving.header);
-        Garbled { cause, header }
+        Garbled {
+            cause,
+            header,
+            is_too_large: false,
+        }
     }
 
     /// Where the message ends. `frame` is where its frame does.

@@ -13,8 +13,9 @@ pub(super) use read::read;
 pub use write::Struct;
 
 use super::exchange;
+use super::grpc::status;
 use super::seen::{Content, Seen};
-use super::write::{self as reverse, Draft, NO_BINDING, NOWHERE, Outgoing, Unfit};
+use super::write::{Draft, NO_BINDING, NOWHERE, Outgoing, Unfit};
 use super::{Codecs, Origin, Outcome, Side, mark, unmarked};
 use crate::sessions::{Failure, Fault, Refusal, Sighting};
 use crate::translation::CallError;
@@ -174,7 +175,7 @@ impl ThriftCall {
                     id.cast_signed()
                 ),
             };
-            return CallError::new(Failure::Indefinite, reverse::UNKNOWN, text.as_bytes(), None);
+            return CallError::new(Failure::Indefinite, status::UNKNOWN, text.as_bytes(), None);
         }
         let (mut text, mut kind) = (&[][..], 0);
         let _partly_read =
@@ -186,14 +187,14 @@ impl ThriftCall {
         let (text, refused) = unmarked(text);
         let (failure, code) = match (refused, kind) {
             (Some(Side::Request), PROTOCOL_ERROR) => {
-                (Failure::Definite, reverse::FAILED_PRECONDITION)
+                (Failure::Definite, status::FAILED_PRECONDITION)
             }
             (Some(Side::Request) | None, UNKNOWN_METHOD) => {
-                (Failure::Definite, reverse::UNIMPLEMENTED)
+                (Failure::Definite, status::UNIMPLEMENTED)
             }
-            (Some(Side::Request), _) => (Failure::Definite, reverse::UNAVAILABLE),
-            (None, PROTOCOL_ERROR) => (Failure::Definite, reverse::INVALID_ARGUMENT),
-            _ => (Failure::Indefinite, reverse::INTERNAL),
+            (Some(Side::Request), _) => (Failure::Definite, status::UNAVAILABLE),
+            (None, PROTOCOL_ERROR) => (Failure::Definite, status::INVALID_ARGUMENT),
+            _ => (Failure::Indefinite, status::INTERNAL),
         };
         CallError::new(failure, code, text, refused)
     }
@@ -201,7 +202,7 @@ impl ThriftCall {
     /// A `TApplicationException` that says what was expected.
     pub fn refuse(&self, refusal: &Refusal, side: Side) -> Vec<u8> {
         let kind = match (refusal, side) {
-            (Refusal::Violation(_), Side::Request) => PROTOCOL_ERROR,
+            (refusal, Side::Request) if refusal.is_final() => PROTOCOL_ERROR,
             _ => INTERNAL_ERROR,
         };
         self.exception(kind, &format!("{refusal} {}", mark(side)))
@@ -210,7 +211,7 @@ impl ThriftCall {
     pub fn write_error(&self, error: &CallError) -> Vec<u8> {
         let is_definite = error.failure == Failure::Definite;
         let kind = match error.code {
-            reverse::UNIMPLEMENTED if is_definite => UNKNOWN_METHOD,
+            status::UNIMPLEMENTED if is_definite => UNKNOWN_METHOD,
             _ if is_definite && error.http_status() < 500 => PROTOCOL_ERROR,
             _ => INTERNAL_ERROR,
         };

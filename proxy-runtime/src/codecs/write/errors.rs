@@ -4,37 +4,30 @@
 use http::StatusCode;
 
 use crate::codecs::Side;
+use crate::codecs::grpc::status::*;
 use crate::sessions::Failure;
 use crate::translation::CallError;
-
-pub const UNKNOWN: u16 = 2;
-pub const INVALID_ARGUMENT: u16 = 3;
-pub const DEADLINE_EXCEEDED: u16 = 4;
-pub const FAILED_PRECONDITION: u16 = 9;
-pub const UNIMPLEMENTED: u16 = 12;
-pub const INTERNAL: u16 = 13;
-pub const UNAVAILABLE: u16 = 14;
 
 /// Each code with its HTTP status. In either direction, the first that fits counts.
 const HTTP_STATUSES: [(u16, u16); 19] = [
     (INVALID_ARGUMENT, 400),
     (INVALID_ARGUMENT, 422),
-    (16, 401),
-    (7, 403),
-    (5, 404),
-    (5, 410),
+    (UNAUTHENTICATED, 401),
+    (PERMISSION_DENIED, 403),
+    (NOT_FOUND, 404),
+    (NOT_FOUND, 410),
     (UNIMPLEMENTED, 405),
     (FAILED_PRECONDITION, 409),
-    (6, 409),
-    (11, 416),
-    (8, 429),
+    (ALREADY_EXISTS, 409),
+    (OUT_OF_RANGE, 416),
+    (RESOURCE_EXHAUSTED, 429),
     (INTERNAL, 500),
     (UNKNOWN, 500),
-    (15, 500),
+    (DATA_LOSS, 500),
     (UNAVAILABLE, 503),
     (UNAVAILABLE, 502),
-    (8, 503),
-    (10, 503),
+    (RESOURCE_EXHAUSTED, 503),
+    (ABORTED, 503),
     (DEADLINE_EXCEEDED, 504),
 ];
 
@@ -71,6 +64,10 @@ impl CallError {
 
     /// Of two statuses for its code, the one that says rightly whether it was definite.
     pub fn http_status(&self) -> u16 {
+        // A proxy's own limit is not the client's doing, as 429 would say.
+        if (self.code, self.refused) == (RESOURCE_EXHAUSTED, Some(Side::Request)) {
+            return StatusCode::SERVICE_UNAVAILABLE.as_u16();
+        }
         let is_definite = self.failure == Failure::Definite;
         let listed = HTTP_STATUSES.iter().filter(|(code, _)| *code == self.code);
         let fitting = listed

@@ -25,7 +25,14 @@ pub fn text(subject: &Subject) -> String {
     for event in Event::ALL {
         let (name, help) = event.describe();
         let routes = subject.routes.iter();
-        let series = routes.map(|route| ([route.callee.as_str()], route.counters.get(event)));
+        let routes = routes.map(|route| (route.callee.as_str(), &route.counters));
+        let ports = subject
+            .ports
+            .iter()
+            .map(|(name, counters)| (*name, counters));
+        // Probes and scrapes are no part of the traffic.
+        let ports = ports.filter(|_| !event.is_traffic());
+        let series = (routes.chain(ports)).map(|(name, counters)| ([name], counters.get(event)));
         out.by(name, help, ["callee"], series);
     }
     out.one(
@@ -117,6 +124,11 @@ fn sessions(out: &mut Families, seen: &Counters) {
         "open_sessions",
         "Sessions that are followed, and have not ended.",
         seen.open_sessions,
+    );
+    out.one(
+        "denied_total",
+        "Messages and streams from a certificate that may not send them.",
+        seen.denied,
     );
     out.one(
         "incomplete_sessions_total",

@@ -1,6 +1,7 @@
 //! Health checks, counters and the live page, on a port of their own.
 
 mod browsers;
+mod gate;
 mod metrics;
 mod views;
 
@@ -14,13 +15,12 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use sessc_ir::Ir;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::sessions::Engine;
-use crate::transports::{Budget, Draining, Route};
+use crate::transports::{Budget, Counters, Draining, Route};
+pub(super) use gate::Port;
 
-const MAX_CONNECTIONS: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each file of the page, with its path and its type.
@@ -42,39 +42,43 @@ const CSS: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 pub(super) struct Subject {
-    /// As `--admin` has it.
-    pub host: String,
     pub ir: Arc<Ir>,
     pub engine: Engine,
     pub routes: Vec<Arc<Route>>,
+    /// The listeners that are no route's, by the name that metrics give them.
+    pub ports: Vec<(&'static str, Arc<Counters>)>,
     pub budget: Arc<Budget>,
     pub draining: Draining,
 }
 
-pub(super) async fn serve(listener: TcpListener, subject: Subject) {
-    let subject = Arc::new(subject);
+pub(super) async fn serve(Port { listener, gate }: Port, subject: Subject) {
+    let shared = Arc::new((subject, gate));
     let mut connections = JoinSet::new();
     loop {
+        let (client, shared) = (listener.accept().await, Arc::clone(&shared));
         while connections.try_join_next().is_some() {}
-        if connections.len() >= MAX_CONNECTIONS {
-            connections.join_next().await;
-        }
-        let socket = TokioIo::new(super::listener::accept(&listener).await);
-        let subject = Arc::clone(&subject);
-        let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(subject.answer(&request)))
-        });
-        connections.spawn(
+        connections.spawn(client.serve(|socket, visitor| {
+            let service = service_fn(move |request| {
+                let (subject, gate) = &*shared;
+                visitor.has_spoken();
+                let response = subject.answer(&request, gate.refusal(&visitor, request.headers()));
+                std::future::ready(Ok::<_, Infallible>(response))
+            });
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(PATIENCE)
-                .serve_connection(socket, service),
-        );
+                .serve_connection(TokioIo::new(socket.joined()), service)
+        }));
     }
 }
 
 impl Subject {
-    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+    /// `refusal` is for all but the probes: a kubelet has no credentials, and they tell nothing.
+    fn answer<B>(
+        &self,
+        request: &Request<B>,
+        refusal: Option<Response<String>>,
+    ) -> Response<String> {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         match request.uri().path() {
             _ if !reads => plain(StatusCode::METHOD_NOT_ALLOWED, "use GET"),
@@ -87,10 +91,7 @@ impl Subject {
                 false => plain(StatusCode::OK, "store down: unchecked"),
             },
             "/healthz" | "/readyz" => plain(StatusCode::OK, "ok"),
-            _ if browsers::names_another_site(request.headers(), &self.host) => plain(
-                StatusCode::FORBIDDEN,
-                "use this port's IP address, `localhost` or the name in --admin",
-            ),
+            _ if let Some(refusal) = refusal => refusal,
             _ => (self.content(request.uri())).unwrap_or_else(|| {
                 plain(
                     StatusCode::NOT_FOUND,

@@ -2,6 +2,7 @@
 
 mod aborts;
 mod clock;
+mod denials;
 mod echoes;
 mod editions;
 mod preparing;
@@ -158,6 +159,9 @@ impl Engine {
 
     /// The first half of [`Engine::request`], which waits for nothing but the store.
     pub async fn submit(&self, sighting: Sighting) -> Judged {
+        if let Some(denied) = self.deny_role(&sighting) {
+            return denied;
+        }
         match self.replica() {
             None => self.judge_request(sighting),
             Some(replica) => Box::pin(self.share_request(replica, sighting)).await,
@@ -331,6 +335,9 @@ impl Engine {
         if self.0.record_values {
             show_payload(&mut state.table, earlier_records, label, &shown);
         }
+        // A replay knows of no owners, and would judge a message that the session never had.
+        let mut records = state.table.effects.records.iter().skip(earlier_records);
+        let line = line.filter(|_| records.all(|record| record.event != RecordEvent::Denied));
         if let (Some(recorder), Some(line)) = (&mut state.recorder, line) {
             recorder.write(&line.with(shown, &verdict));
         }

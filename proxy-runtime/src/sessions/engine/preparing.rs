@@ -46,6 +46,7 @@ impl Engine {
             .map(|(field, _)| field.name.clone())
             .collect();
         let arrival = Arrival {
+            sender: self.sender_of(&sighting).and_then(Result::ok),
             message: sighting.message,
             payload: sighting.payload,
             fault: sighting.fault,

@@ -66,7 +66,7 @@ impl Fate {
             Verdict::Pass => Fate::Passed,
             Verdict::Unchecked => Fate::Unchecked,
             Verdict::Held => Fate::Held,
-            Verdict::Refused(_) => Fate::Refused,
+            Verdict::Refused(_) | Verdict::Denied(_) => Fate::Refused,
             Verdict::OverLimit(_) => Fate::OverLimit,
         }
     }

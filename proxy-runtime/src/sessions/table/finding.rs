@@ -12,7 +12,7 @@ use super::{Key, Table};
 use crate::sessions::Edition;
 
 /// A longer key is a `payload` violation.
-pub(super) const MAX_KEY_BYTES: usize = 4096;
+pub const MAX_KEY_BYTES: usize = 4096;
 
 impl Table {
     /// Whether a message belongs to the session that has its key, or is as if there were none.
@@ -47,6 +47,9 @@ impl Table {
         };
         let known = self.by_key.get(&key).copied();
         let known = known.filter(|slot| self.joins(*slot, opens));
+        if let Some(verdict) = known.and_then(|_| self.deny(edition, &key, &arrival)) {
+            return Ok((None, verdict));
+        }
         let slot = match known {
             Some(slot) if self.is_foreign(slot, edition) => {
                 self.pass_by(slot, &key, edition, arrival.message);

@@ -1,7 +1,7 @@
 //! Timers, and the end of a session's stay in memory.
 
 use sessc_ir::Time;
-use sessc_ir::session::{Event, Phase, Session};
+use sessc_ir::session::{Event, Phase};
 
 use super::{Key, Table, Tracked};
 use crate::sessions::evicted::fingerprint;
@@ -59,13 +59,8 @@ impl Table {
             subject.unchecked(None, reason.into())
         });
         // One that has had no message yet will have none, so there is nothing to keep.
-        if phase.is_some() {
-            let slot = self.insert(
-                &edition,
-                key.clone(),
-                Session::unchecked(self.now),
-                self.now,
-            );
+        if let Some(rest) = self.session(key).map(|it| it.given_up(self.now)) {
+            let slot = self.insert(&edition, key.clone(), rest, self.now);
             self.step_regardless(slot, Event::Tick);
         }
     }

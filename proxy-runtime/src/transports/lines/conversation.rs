@@ -16,7 +16,7 @@ use super::terminator::{Found, Terminator};
 use super::unheard::Unheard;
 use crate::codecs::{LineCall, Outcome, Side};
 use crate::sessions::{Call, Failure, Fault, Refusal, Sighting};
-use crate::transports::{Event, settle};
+use crate::transports::{Event, Visitor, settle};
 
 pub(super) struct Peer<R, W> {
     pub lines: Lines<R>,
@@ -62,6 +62,7 @@ struct Awaited {
 
 pub(super) struct Conversation<'a, CR, CW, SR, SW> {
     edition: Edition<'a>,
+    visitor: &'a Visitor,
     client: &'a mut Peer<CR, CW>,
     server: &'a mut Peer<SR, SW>,
     /// The session of the latest message, or else the one that the connection names.
@@ -80,12 +81,14 @@ where
 {
     pub fn new(
         edition: Edition<'a>,
+        visitor: &'a Visitor,
         session: Option<Arc<str>>,
         client: &'a mut Peer<CR, CW>,
         server: &'a mut Peer<SR, SW>,
     ) -> Self {
         Conversation {
             edition,
+            visitor,
             client,
             server,
             session,
@@ -149,7 +152,11 @@ where
     async fn command(&mut self) -> Result<Option<Awaited>, Stop> {
         self.unheard.undo_before(self.client.lines.taken());
         let first = self.client_line().await?;
+        self.visitor.has_spoken();
         self.edition.follow(&first).await;
+        if first.cut {
+            self.edition.route.counters.count(Event::HeaderLimit);
+        }
         self.crlf = first.bytes.ends_with(b"\r\n");
         let (line, sighting) = self.edition.codec.command(&first.bytes, first.cut);
         self.edition.route.counters.count(match sighting {
@@ -330,7 +337,7 @@ where
         sighting: Option<Sighting>,
     ) -> Result<Result<Option<Call>, Refusal>, Stop> {
         match sighting {
-            Some(sighting) => Ok(self.judge(sighting).await?.map(Some)),
+            Some(sighting) => Ok(self.judge(self.visitor.sign(sighting)).await?.map(Some)),
             None => Ok(Ok(None)),
         }
     }

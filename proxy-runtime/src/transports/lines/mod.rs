@@ -12,10 +12,9 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::net::TcpStream;
 
 use super::dial::Speech;
-use super::{Draining, Event, Lane, linger};
+use super::{Draining, Event, Halves, Lane, Visitor, linger};
 use crate::codecs::Origin;
 use conversation::{Conversation, Ending, Peer};
 use edition::Edition;
@@ -23,13 +22,19 @@ use edition::Edition;
 /// How far one side may run ahead of an observer that is waiting for the other.
 const OBSERVER_BACKLOG: usize = 1 << 20;
 
-pub(super) async fn serve(lane: &Lane, origin: Origin, client: TcpStream, mut draining: Draining) {
+pub(super) async fn serve(
+    lane: &Lane,
+    origin: Origin,
+    client: Halves,
+    visitor: &Visitor,
+    mut draining: Draining,
+) {
     let route = &*lane.route;
     let Some(edition) = Edition::current(lane, origin) else {
         return;
     };
     if route.translation.is_some() {
-        return drop(translating::serve(edition, origin, client, draining).await);
+        return drop(translating::serve(edition, origin, client, visitor, draining).await);
     }
     // With no upstream the client's connection just closes, which every client takes as passing.
     let Ok(server) = route
@@ -38,13 +43,13 @@ pub(super) async fn serve(lane: &Lane, origin: Origin, client: TcpStream, mut dr
     else {
         return route.counters.count(Event::UpstreamFailure);
     };
-    let ((mut reader, writer), server) = (client.into_split(), tokio::io::split(server));
+    let (Halves { mut reader, writer }, server) = (client, tokio::io::split(server));
     let closing = route.closes_with_connection(origin);
     let session = closing.as_ref().map(|closing| Arc::clone(&closing.session));
     if route.enforces {
-        let _ = enforce(edition, session, (&mut reader, writer), server).await;
+        let _ = enforce(edition, visitor, session, (&mut reader, writer), server).await;
     } else {
-        observe(edition, session, (&mut reader, writer), server).await;
+        observe(edition, visitor, session, (&mut reader, writer), server).await;
     }
     drop(closing);
     linger(reader, &mut draining).await;
@@ -52,13 +57,14 @@ pub(super) async fn serve(lane: &Lane, origin: Origin, client: TcpStream, mut dr
 
 async fn enforce(
     edition: Edition<'_>,
+    visitor: &Visitor,
     session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
     let limit = edition.route.limits.header_size;
     let (mut client, mut server) = (Peer::new(client, limit), Peer::new(server, limit));
-    let ending = Conversation::new(edition, session, &mut client, &mut server)
+    let ending = Conversation::new(edition, visitor, session, &mut client, &mut server)
         .follow()
         .await?;
     client.writer.flush().await?;
@@ -83,6 +89,7 @@ async fn enforce(
 /// Bytes go on as they come, and the conversation is followed in copies of them.
 async fn observe(
     edition: Edition<'_>,
+    visitor: &Visitor,
     session: Option<Arc<str>>,
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
@@ -97,17 +104,24 @@ async fn observe(
         );
     };
     let follow = async {
-        let limit = edition.route.limits.header_size;
+        let (limit, counters) = (
+            edition.route.limits.header_size,
+            edition.route.counters.clone(),
+        );
         let peer = |seen| Peer::new((seen, tokio::io::sink()), limit);
         let (mut client, mut server) = (peer(commands_seen), peer(replies_seen));
-        let mut conversation = Conversation::new(edition, session, &mut client, &mut server);
+        let mut conversation =
+            Conversation::new(edition, visitor, session, &mut client, &mut server);
         tokio::select! {
             biased;
             // No waker is needed: whoever sets this runs in the same task, and then yields.
             () = std::future::poll_fn(|_| match overrun.get() {
                 true => std::task::Poll::Ready(()),
                 false => std::task::Poll::Pending,
-            }) => conversation.give_up("one side ran too far ahead of the other to be followed"),
+            }) => {
+                counters.count(Event::QueueLimit);
+                conversation.give_up("one side ran too far ahead of the other to be followed");
+            }
             _ = conversation.follow() => {}
         }
     };

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::edition::Edition;
 use super::reader::{Line, Lines};
@@ -12,21 +11,21 @@ use crate::codecs::write::NOWHERE;
 use crate::codecs::{Codecs, LineCall, LinesCodec, Origin, Outcome};
 use crate::translation::Response;
 use crate::transports::translating;
-use crate::transports::{Draining, Lane, may_hang_up};
+use crate::transports::{Draining, Event, Halves, Lane, Visitor, may_hang_up};
 
 pub(super) async fn serve(
     mut edition: Edition<'_>,
     origin: Origin,
-    client: TcpStream,
+    Halves { reader, mut writer }: Halves,
+    visitor: &Visitor,
     draining: Draining,
 ) -> io::Result<()> {
     let Edition { route, codec, .. } = &edition;
     let closing = route.closes_with_connection(origin);
     let mut stop = std::pin::pin!(may_hang_up(closing.is_some(), draining));
-    let (reader, mut writer) = client.into_split();
     let mut lines = Lines::new(reader, route.limits.header_size);
     writer
-        .write_all(&codec.write_greeting().unwrap_or_default())
+        .send(&codec.write_greeting().unwrap_or_default())
         .await?;
     loop {
         let next = tokio::select! {
@@ -35,13 +34,17 @@ pub(super) async fn serve(
             () = &mut stop => None,
         };
         let Some(line) = next else { break };
+        visitor.has_spoken();
         edition.follow(&line).await;
         let Edition { route, codec, .. } = &edition;
+        if line.cut {
+            route.counters.count(Event::HeaderLimit);
+        }
         let (call, sighting) = codec.command(&line.bytes, line.cut);
         let response = match sighting.zip(route.translation.as_ref()) {
             Some((sighting, translation)) => {
                 translation
-                    .cross(route, translating::parcel(sighting))
+                    .cross(route, translating::parcel(visitor.sign(sighting)))
                     .await
             }
             None => Response::Failed(translating::untranslatable(route)),
@@ -54,7 +57,7 @@ pub(super) async fn serve(
             Response::Refused(refusal, side) => codec.refusal(&refusal, side),
             Response::Failed(error) => codec.write_error(&error),
         };
-        writer.write_all(&reply).await?;
+        writer.send(&reply).await?;
         // The bytes that follow would pass for commands.
         if codec.is_last_readable(&line.bytes) {
             break;

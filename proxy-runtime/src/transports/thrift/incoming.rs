@@ -2,12 +2,13 @@
 
 use std::io::Cursor;
 
+use bytes::BytesMut;
 use sessc_ir::wire::ThriftFormat;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::codecs::thrift::{Garbled, Message, Messages};
-use crate::transports::Route;
 use crate::transports::budget::Share;
+use crate::transports::{Event, Route};
 
 const READ_SIZE: usize = 4 << 10;
 
@@ -31,14 +32,22 @@ impl<'a, R: AsyncRead + Unpin> Incoming<'a, R> {
     /// `None` once the connection has ended or failed. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Result<Option<Message>, Garbled> {
         loop {
-            if let Some(message) = self.messages.next_message()? {
+            let next = self.messages.next_message().inspect_err(|garbled| {
+                if garbled.is_too_large {
+                    self.route.counters.count(Event::MessageLimit);
+                }
+            });
+            if let Some(message) = next? {
                 return Ok(Some(message));
             }
             if !self.share.resize(self.messages.buffer.len()) {
                 return Err(self.messages.give_up(self.route.no_room().to_string()));
             }
-            if !self.fill().await {
-                return Ok(None);
+            let more = fill(&mut self.source, &mut self.messages.buffer);
+            match self.share.unless_crowded_out(more).await {
+                Some(true) => {}
+                Some(false) => return Ok(None),
+                None => return Err(self.messages.give_up(self.route.too_slow().to_string())),
             }
         }
     }
@@ -49,7 +58,7 @@ impl<'a, R: AsyncRead + Unpin> Incoming<'a, R> {
 
     /// Ready when the peer has closed its side and left nothing to read.
     pub async fn exhausted(&mut self) {
-        if !self.is_between_messages() || self.fill().await {
+        if !self.is_between_messages() || fill(&mut self.source, &mut self.messages.buffer).await {
             std::future::pending().await
         }
     }
@@ -58,12 +67,9 @@ impl<'a, R: AsyncRead + Unpin> Incoming<'a, R> {
     pub fn into_rest(self) -> impl AsyncRead + Unpin {
         Cursor::new(self.messages.buffer).chain(self.source)
     }
+}
 
-    async fn fill(&mut self) -> bool {
-        self.messages.buffer.reserve(READ_SIZE);
-        matches!(
-            self.source.read_buf(&mut self.messages.buffer).await,
-            Ok(1..)
-        )
-    }
+async fn fill(source: &mut (impl AsyncRead + Unpin), buffer: &mut BytesMut) -> bool {
+    buffer.reserve(READ_SIZE);
+    matches!(source.read_buf(buffer).await, Ok(1..))
 }

@@ -7,10 +7,9 @@ mod translating;
 use std::rc::Rc;
 
 use sessc_ir::wire::ThriftFormat;
-use tokio::net::TcpStream;
 
 use super::editions::Editions;
-use super::{Draining, Lane, Route, linger, may_hang_up};
+use super::{Draining, Halves, Lane, Route, Visitor, linger, may_hang_up};
 use crate::codecs::Origin;
 use crate::codecs::thrift::{Garbled, Header, Message};
 use crate::sessions::Fault;
@@ -19,17 +18,17 @@ pub(super) async fn serve(
     lane: &Lane,
     format: ThriftFormat,
     origin: Origin,
-    client: TcpStream,
+    Halves { mut reader, writer }: Halves,
+    visitor: &Visitor,
     mut draining: Draining,
 ) {
     let route = &*lane.route;
-    let (mut reader, writer) = client.into_split();
     let closing = route.closes_with_connection(origin);
     let stop = may_hang_up(closing.is_some(), draining.clone());
     let client = (incoming::Incoming::new(route, format, &mut reader), writer);
     match &route.translation {
-        Some(_) => drop(translating::serve(lane, origin, client, stop).await),
-        None => drop(relay::serve(lane, format, origin, client, stop).await),
+        Some(_) => drop(translating::serve(lane, origin, client, visitor, stop).await),
+        None => drop(relay::serve(lane, format, origin, client, visitor, stop).await),
     }
     drop(closing);
     linger(reader, &mut draining).await;
@@ -41,7 +40,7 @@ type Arrival = Result<Message, Garbled>;
 fn parts(arrival: &Arrival) -> Option<(&Header, Result<&[u8], Fault>)> {
     match arrival {
         Ok(message) => Some((&message.header, Ok(&message.body))),
-        Err(Garbled { header, cause }) => {
+        Err(Garbled { header, cause, .. }) => {
             Some((header.as_ref()?, Err(Fault::Unreadable(cause.clone()))))
         }
     }

@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use sessc_ir::wire::{Source, ThriftFormat};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::{Mutex, Notify};
 
 use super::incoming::Incoming;
@@ -19,7 +18,8 @@ use super::{Arrival, parts, reader};
 use crate::codecs::{Origin, Side, ThriftCall};
 use crate::sessions::{Call, Engine, Failure, Refusal, Sighting};
 use crate::transports::dial::Speech;
-use crate::transports::{Closing, Event, Lane, Route, settle};
+use crate::transports::socket::Writer;
+use crate::transports::{Closing, Event, Lane, Route, Visitor, settle};
 
 /// Past this many open calls, a client's next one waits.
 const MAX_OPEN: usize = 1024;
@@ -49,8 +49,9 @@ enum Judged {
 struct Relay<'a> {
     lane: &'a Lane,
     route: &'a Route,
+    visitor: &'a Visitor,
     origin: Origin,
-    client: Mutex<OwnedWriteHalf>,
+    client: Mutex<Writer>,
     due: RefCell<VecDeque<Due>>,
     progress: Notify,
 }
@@ -59,7 +60,8 @@ pub(super) async fn serve(
     lane: &Lane,
     format: ThriftFormat,
     origin: Origin,
-    (calls, client): (Incoming<'_, impl AsyncRead + Unpin>, OwnedWriteHalf),
+    (calls, client): (Incoming<'_, impl AsyncRead + Unpin>, Writer),
+    visitor: &Visitor,
     stop: impl Future,
 ) -> io::Result<()> {
     let route = &*lane.route;
@@ -72,6 +74,7 @@ pub(super) async fn serve(
     let relay = Relay {
         lane,
         route,
+        visitor,
         origin,
         client: Mutex::new(client),
         due: RefCell::default(),
@@ -151,6 +154,8 @@ impl Relay<'_> {
             ..
         } = &*reader(&editions, header, &body, origin).await;
         let (call, sighting) = codecs.thrift(header.clone(), body, origin);
+        self.visitor.has_spoken();
+        let sighting = sighting.map(|sighting| self.visitor.sign(sighting));
         counters.count(if sighting.is_some() {
             Event::BoundCall
         } else {
@@ -217,15 +222,15 @@ impl Relay<'_> {
             // Nothing else is said to the client from when this reply leaves the queue.
             let mut client = self.client.lock().await;
             match (self.judge_reply(&arrival).await, arrival) {
-                (Some(refusal), Ok(_)) => client.write_all(&refusal).await?,
-                (None, Ok(message)) => client.write_all(&message.bytes).await?,
+                (Some(refusal), Ok(_)) => client.send(&refusal).await?,
+                (None, Ok(message)) => client.send(&message.bytes).await?,
                 (refusal, Err(garbled)) if self.route.enforces => {
                     log!(
                         "closing a connection to {}: {}",
                         self.route.callee,
                         garbled.cause
                     );
-                    return client.write_all(&refusal.unwrap_or_default()).await;
+                    return client.send(&refusal.unwrap_or_default()).await;
                 }
                 (_, Err(garbled)) => {
                     self.give_up(&garbled.cause);
@@ -267,14 +272,14 @@ impl Relay<'_> {
     }
 
     /// Deals with all that no open call is ahead of.
-    async fn catch_up(&self, client: &mut OwnedWriteHalf) -> io::Result<()> {
+    async fn catch_up(&self, client: &mut Writer) -> io::Result<()> {
         loop {
             let first = self
                 .due
                 .borrow_mut()
                 .pop_front_if(|due| !matches!(due, Due::Reply(_)));
             match first {
-                Some(Due::Refusal(bytes)) => client.write_all(&bytes).await?,
+                Some(Due::Refusal(bytes)) => client.send(&bytes).await?,
                 Some(Due::Observed(engine, sighting)) => {
                     _ = engine.request(sighting).await.map(Call::acknowledge)
                 }

@@ -5,20 +5,20 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::net::tcp::OwnedWriteHalf;
 
 use super::incoming::Incoming;
 use super::{parts, reader};
 use crate::codecs::{Origin, ThriftCall};
 use crate::translation::Response;
-use crate::transports::Lane;
-use crate::transports::translating;
+use crate::transports::socket::Writer;
+use crate::transports::{Lane, Visitor, translating};
 
 /// Answers a connection's calls one after another, as Thrift's own servers do.
 pub(super) async fn serve(
     lane: &Lane,
     origin: Origin,
-    (mut calls, mut client): (Incoming<'_, impl AsyncRead + Unpin>, OwnedWriteHalf),
+    (mut calls, mut client): (Incoming<'_, impl AsyncRead + Unpin>, Writer),
+    visitor: &Visitor,
     stop: impl Future,
 ) -> io::Result<()> {
     let mut stop = pin!(stop);
@@ -30,6 +30,7 @@ pub(super) async fn serve(
         };
         let Some(arrival) = arrival else { break };
         if let Some((header, body)) = parts(&arrival) {
+            visitor.has_spoken();
             let origin = Origin { stream, ..origin };
             let editions = lane.editions();
             let _closing = editions.closes_with_stream(origin);
@@ -42,12 +43,12 @@ pub(super) async fn serve(
                 None => Response::Failed(translating::untranslatable(route)),
                 Some((sighting, translation)) => tokio::select! {
                     biased;
-                    response = translation.cross(route, translating::parcel(sighting)) => response,
+                    response = translation.cross(route, translating::parcel(visitor.sign(sighting))) => response,
                     () = calls.exhausted(), if !call.is_oneway() => break,
                 },
             };
             if !call.is_oneway() {
-                client.write_all(&written(&call, response)).await?;
+                client.send(&written(&call, response)).await?;
             }
         }
         if let Err(garbled) = arrival {

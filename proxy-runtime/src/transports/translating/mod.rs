@@ -14,7 +14,8 @@ pub(crate) use outlet::{Job, WireOutlet};
 pub(super) use sockets::Sockets;
 
 use super::{Event, Route};
-use crate::codecs::write::{self, Original};
+use crate::codecs::grpc::status;
+use crate::codecs::write::Original;
 use crate::codecs::{Codecs, Outcome, Side};
 use crate::sessions::{Failure, Sighting};
 use crate::translation::{Borrowed, CallError, Face, Parcel, Response, Translator, Translators};
@@ -97,7 +98,7 @@ pub(super) fn untranslatable(route: &Route) -> CallError {
         "this call has no binding, and {} speaks another wire",
         route.callee
     );
-    unbound(route, write::UNIMPLEMENTED, &text)
+    unbound(route, status::UNIMPLEMENTED, &text)
 }
 
 /// The refusal of a call that has no label.
@@ -116,7 +117,7 @@ pub(super) fn unbound(route: &Route, code: u16, text: &str) -> CallError {
 pub(super) fn bad_reply(cause: &str) -> CallError {
     CallError::new(
         Failure::Indefinite,
-        write::INTERNAL,
+        status::INTERNAL,
         cause.as_bytes(),
         Some(Side::Reply),
     )
@@ -134,7 +135,7 @@ pub(super) fn lost(route: &Route) -> Response {
     );
     Response::Failed(CallError::new(
         Failure::Indefinite,
-        write::UNAVAILABLE,
+        status::UNAVAILABLE,
         text.as_bytes(),
         None,
     ))

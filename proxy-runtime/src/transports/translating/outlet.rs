@@ -9,7 +9,8 @@ use std::time::Instant;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Passage;
-use crate::codecs::write::{self, Outgoing};
+use crate::codecs::grpc::status;
+use crate::codecs::write::Outgoing;
 use crate::codecs::{Codecs, Side};
 use crate::sessions::{Abort, Failure, Refusal};
 use crate::translation::{CallError, Outlet, Parcel, Response};
@@ -124,7 +125,7 @@ impl Lane {
             let text = b"the caller's deadline has passed";
             Response::Failed(CallError::new(
                 failure,
-                write::DEADLINE_EXCEEDED,
+                status::DEADLINE_EXCEEDED,
                 text,
                 refused,
             ))
@@ -167,7 +168,7 @@ impl Lane {
             Ok(_) => "this proxy was built without the upstream's wire".into(),
             Err(cause) => cause,
         };
-        let (code, refused) = (write::FAILED_PRECONDITION, Some(Side::Request));
+        let (code, refused) = (status::FAILED_PRECONDITION, Some(Side::Request));
         Response::Failed(CallError::new(
             Failure::Definite,
             code,

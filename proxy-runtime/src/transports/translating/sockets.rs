@@ -59,7 +59,7 @@ impl Sockets {
                         last_use,
                     },
                 );
-                if own.len() > route.limits.connections as usize {
+                if own.len() > route.limits.occupancy.connections as usize {
                     let idle = own.iter().filter(|(_, kept)| kept.socket.is_some());
                     let oldest = idle
                         .min_by_key(|(_, kept)| kept.last_use)

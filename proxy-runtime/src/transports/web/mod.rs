@@ -17,7 +17,7 @@ use std::rc::Rc;
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, EXPECT};
 
-use super::{Closing, Lane, Route};
+use super::{Closing, Lane, Route, Visitor};
 use crate::codecs::Origin;
 pub(super) use downstream::serve;
 pub(super) use upstream::{Http1, Pool};
@@ -28,6 +28,7 @@ const STREAM_WINDOW: u32 = 512 << 10;
 /// One connection from a client.
 struct Client {
     lane: Rc<Lane>,
+    visitor: Visitor,
     latest: Cell<Origin>,
     /// HTTP/1 ties state to a connection, so each client has its own to the upstream.
     http1: upstream::Http1,

@@ -77,6 +77,7 @@ impl Writer {
             trace_id: None,
             payload: read_fields(&payload, fields, json::Origin::Body).unwrap(),
             fault: None,
+            sender: None,
         }
     }
 

@@ -82,6 +82,7 @@ fn describe(ir: &Ir, violation: &Violation) -> String {
 fn name(ir: &Ir, verdict: &Verdict) -> String {
     match verdict {
         Verdict::Refused(violation) => describe(ir, violation),
+        Verdict::Denied(_) => "denied".into(),
         Verdict::OverLimit(limit) => format!("limit {}", limit.name()),
         other => format!("{other:?}").to_lowercase(),
     }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, Uri, Version, request};
 use super::exchange::Halt;
 use super::reading::{self, Held, Length};
 use super::refusals;
-use crate::codecs::write::UNAVAILABLE;
+use crate::codecs::grpc::status::UNAVAILABLE;
 use crate::codecs::{self, Side};
 use crate::sessions::Failure;
 use crate::translation::{CallError, Parcel, Response};

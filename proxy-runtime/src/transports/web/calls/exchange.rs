@@ -11,6 +11,7 @@ use super::reading::{self, Length, Watch};
 use super::readings::Readings;
 use super::refusals::{self, Dialect};
 use crate::codecs::{self, Outcome, Side};
+use crate::identity::Peer;
 use crate::sessions::{Call, Refusal, Sighting};
 use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
@@ -29,6 +30,7 @@ pub(super) struct Exchange<B> {
     pub route: Arc<Route>,
     pub binding: RefCell<Readings<B>>,
     dialect: Dialect,
+    pub sender: Option<Arc<Peer>>,
     /// The request, from when the engine accepts it until its fate is known.
     pub call: Cell<Option<Call>>,
     _closing: Option<Closing>,
@@ -66,6 +68,7 @@ impl<B: Binding> Exchange<B> {
             _closing: binding.editions.closes_with_stream(client.latest.get()),
             binding: RefCell::new(binding),
             dialect: Dialect::of(&head.headers),
+            sender: client.visitor.peer.clone(),
             call: Cell::new(None),
         })
     }
@@ -104,7 +107,8 @@ impl<B: Binding> Exchange<B> {
 
     async fn judge(&self, head: &request::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
         let sighting = Readings::sight(&self.binding, |it| it.request(head, body));
-        if let Some((route, sighting)) = sighting.await {
+        if let Some((route, mut sighting)) = sighting.await {
+            sighting.sender.clone_from(&self.sender);
             self.call.set(Some(route.engine.request(sighting).await?));
         }
         Ok(())

@@ -100,9 +100,10 @@ impl Stream {
 
     async fn request(&self, body: codecs::Body<'_>) -> Result<(), Refusal> {
         let sighted = Readings::sight(&self.exchange.binding, |it| it.request(&self.head, body));
-        let Some((route, sighting)) = sighted.await else {
+        let Some((route, mut sighting)) = sighted.await else {
             return Ok(());
         };
+        sighting.sender.clone_from(&self.exchange.sender);
         let call = route.engine.request(sighting).await?;
         let mut open = self.open.borrow_mut();
         open.push_back(call);
@@ -228,7 +229,10 @@ impl Messages {
             if !self.share.resize(self.frames.gathered()) {
                 return self.refuse(self.stream.exchange.route.no_room()).await;
             }
-            match self.body.next().await {
+            let Some(piece) = self.share.unless_crowded_out(self.body.next()).await else {
+                return self.refuse(self.stream.exchange.route.too_slow()).await;
+            };
+            match piece {
                 Ok(Piece::Data(data) | Piece::Last(data)) => self.frames.push(data),
                 Ok(Piece::End(trailers)) => self.ending = Some(trailers),
                 Err(broken) => return self.broken(broken),
@@ -271,7 +275,11 @@ impl Messages {
         if self.reads {
             (self.frames).raise_limit(self.stream.exchange.route.limits.message_size);
         }
-        self.frames.next_frame().or_else(|| {
+        let next = self.frames.next_frame();
+        if self.reads && matches!(next, Some(Frame::TooLarge(_))) {
+            (self.stream.exchange.route.counters).count(Event::MessageLimit);
+        }
+        next.or_else(|| {
             // A message that is cut short by a failure is no fault of its own.
             let succeeded = match (&self.head, self.ending.as_ref()?) {
                 (Head::Request, _) => true,
@@ -305,7 +313,9 @@ impl Messages {
         match verdict {
             Ok(()) => Ok(Some(data)),
             // Ending the call would punish the other sessions on it.
-            Err(Refusal::Violation(_)) if self.stream.exchange.binding.borrow().is_shared() => {
+            Err(refusal)
+                if refusal.is_final() && self.stream.exchange.binding.borrow().is_shared() =>
+            {
                 Ok(None)
             }
             Err(refusal) if refusal.is_silent() => Ok(None),

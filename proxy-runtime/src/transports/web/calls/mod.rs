@@ -26,6 +26,7 @@ type Answer = Result<Response<Body>, Broken>;
 
 pub(super) async fn answer(client: &Client, request: Request<Body>) -> Answer {
     let route = client.route();
+    client.visitor.has_spoken();
     let (head, body) = request.into_parts();
     if head.method == Method::CONNECT {
         let cause = "CONNECT is not relayed, since calls in a tunnel could not be checked";

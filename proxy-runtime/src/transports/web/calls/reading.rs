@@ -72,17 +72,17 @@ pub(super) async fn hold(
     let mut share = route.budget.share();
     loop {
         if length.exceeds(buffer.as_slice(), route.limits.message_size) {
+            route.counters.count(Event::MessageLimit);
             body.unread(buffer.into_charged_bytes(share));
             return Ok(Held::TooLarge(body));
         }
         if !share.resize(buffer.as_slice().len()) {
             return Err(Halt::Refused(route.no_room(), side));
         }
-        match body
-            .next()
-            .await
-            .map_err(|broken| Halt::broken(broken, side))?
-        {
+        let Some(piece) = share.unless_crowded_out(body.next()).await else {
+            return Err(Halt::Refused(route.too_slow(), side));
+        };
+        match piece.map_err(|broken| Halt::broken(broken, side))? {
             Piece::Data(data) | Piece::Last(data) => buffer.push(data),
             Piece::End(trailers) => {
                 return Ok(Held::Whole(buffer.into_charged_bytes(share), trailers));
@@ -168,6 +168,7 @@ where
             .announced(copied)
             .is_some_and(|total| copied.len() >= total);
         if length.exceeds(copied, self.route.limits.message_size) {
+            self.route.counters.count(Event::MessageLimit);
             self.copy = None;
         } else if !share.resize(copied.len()) {
             self.route.counters.count(Event::BufferLimit);

@@ -5,7 +5,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::Answer;
-use crate::codecs::grpc::encode_status_message;
+use crate::codecs::grpc::status::{UNAVAILABLE, encode_status_message, of_refusal};
 use crate::codecs::{ABORTED, REFUSED, Side};
 use crate::sessions::{Abort, Refusal};
 use crate::translation::CallError;
@@ -13,11 +13,6 @@ use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::is_grpc;
 use crate::transports::web::upstream::Unanswered;
 use crate::transports::{Event, Route};
-
-const RESOURCE_EXHAUSTED: u16 = 8;
-const FAILED_PRECONDITION: u16 = 9;
-const INTERNAL: u16 = 13;
-const UNAVAILABLE: u16 = 14;
 
 /// The kind of error that a client understands. Others would take gRPC's 200 for a success.
 #[derive(Clone, Copy)]
@@ -58,23 +53,17 @@ impl Dialect {
     pub fn refuse(self, refusal: &Refusal, side: Side) -> Response<Body> {
         match self {
             Dialect::Grpc => trailers_only(trailers(refusal, side)),
-            Dialect::Plain => marked(plain(codes(refusal, side).1, &refusal.to_string()), side),
+            Dialect::Plain => marked(
+                plain(of_refusal(refusal, side).1, &refusal.to_string()),
+                side,
+            ),
         }
-    }
-}
-
-fn codes(refusal: &Refusal, side: Side) -> (u16, StatusCode) {
-    match (refusal, side) {
-        (Refusal::Violation(_), Side::Request) => (FAILED_PRECONDITION, StatusCode::CONFLICT),
-        (Refusal::Violation(_), Side::Reply) => (INTERNAL, StatusCode::BAD_GATEWAY),
-        (Refusal::Limit { .. }, _) => (RESOURCE_EXHAUSTED, StatusCode::SERVICE_UNAVAILABLE),
-        (Refusal::Unavailable(_), _) => (UNAVAILABLE, StatusCode::SERVICE_UNAVAILABLE),
     }
 }
 
 /// The end of a gRPC call that is refused.
 pub(super) fn trailers(refusal: &Refusal, side: Side) -> HeaderMap {
-    let mut trailers = status(codes(refusal, side).0, &refusal.to_string());
+    let mut trailers = status(of_refusal(refusal, side).0, &refusal.to_string());
     trailers.insert(REFUSED, HeaderValue::from_static(side.name()));
     trailers
 }

@@ -10,7 +10,8 @@ use super::Answer;
 use super::exchange::Halt;
 use super::reading::{self, Held, Length};
 use super::refusals::{self, Dialect};
-use crate::codecs::write::{self, Original};
+use crate::codecs::grpc::status;
+use crate::codecs::write::Original;
 use crate::codecs::{self, Origin, Side};
 use crate::sessions::Sighting;
 use crate::translation::{Parcel, Response};
@@ -56,7 +57,8 @@ pub(super) async fn answer(
         };
         if let Some(sighting) = call.request(&head, held.seen()) {
             let original = call.original(&head.headers, held.seen());
-            let (parcel, passage) = pack(route, sighting, &head, original, held);
+            let (parcel, passage) =
+                pack(route, client.visitor.sign(sighting), &head, original, held);
             let response = translation.cross(route, parcel).await;
             return Ok(grpc_response(route, &call, response, &passage, dialect));
         }
@@ -71,7 +73,7 @@ pub(super) async fn answer(
             Err(halt) => return halted(halt, dialect),
         };
         if let Some(sighting) = call.request(&head, held.seen()) {
-            let (parcel, passage) = pack(route, sighting, &head, None, held);
+            let (parcel, passage) = pack(route, client.visitor.sign(sighting), &head, None, held);
             let response = translation.cross(route, parcel).await;
             return Ok(http_response(route, &call, response, &passage));
         }
@@ -83,7 +85,7 @@ pub(super) async fn answer(
     let is_bound_there = is_bound_there || outgoing.http(&head, origin).is_some();
     let error = if is_bound_there {
         let text = "the outgoing wire binds this call, so it cannot pass unchecked";
-        translating::unbound(route, write::FAILED_PRECONDITION, text)
+        translating::unbound(route, status::FAILED_PRECONDITION, text)
     } else if outgoing.has_grpc() || outgoing.has_http() {
         return super::pass(client, head, body).await;
     } else {

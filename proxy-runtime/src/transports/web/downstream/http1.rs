@@ -16,7 +16,7 @@ use crate::transports::web::Client;
 use crate::transports::web::body::{Body, Broken};
 use crate::transports::web::calls::{self, refusals};
 use crate::transports::web::upstream::MAX_HEADERS;
-use crate::transports::{Draining, drain_begins, linger};
+use crate::transports::{Draining, Event, drain_begins, linger};
 
 /// The client's and the upstream's ends of a WebSocket.
 type Tunnel = Cell<Option<(OnUpgrade, OnUpgrade)>>;
@@ -34,13 +34,16 @@ pub(super) async fn serve(client: Rc<Client>, socket: Sniffed, mut draining: Dra
         .max_buf_size(header_size.max(256 << 10))
         .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
-    tokio::select! {
+    let ended = tokio::select! {
         biased;
-        _ = &mut connection => {}
+        ended = &mut connection => ended,
         () = drain_begins(&mut draining) => {
             std::pin::Pin::new(&mut connection).graceful_shutdown();
-            let _ = (&mut connection).await;
+            (&mut connection).await
         }
+    };
+    if ended.is_err_and(|error| error.is_parse_too_large()) {
+        client.route().counters.count(Event::HeaderLimit);
     }
     let socket = connection.into_parts().map(|parts| parts.io.into_inner());
 

@@ -68,9 +68,16 @@ async fn accept(
 ) {
     poll_fn(|cx| {
         while let Poll::Ready(next) = connection.poll_accept(cx) {
-            let Some(Ok((request, respond))) = next else {
+            let route = client.route();
+            let next =
+                next.and_then(|it| it.inspect_err(|e| route.counters.count_if_flood(e)).ok());
+            let Some((request, respond)) = next else {
                 return Poll::Ready(());
             };
+            // The connection has one reference, and each open call another.
+            if Rc::strong_count(client) == route.limits.streams as usize {
+                route.counters.count(Event::StreamLimit);
+            }
             // Boxed, since Tokio would copy these few kilobytes seven times over.
             tokio::task::spawn_local(Box::pin(stream(Rc::clone(client), request, respond)));
         }

@@ -8,26 +8,25 @@ use std::io::Cursor;
 use std::rc::Rc;
 
 use tokio::io::{AsyncReadExt, Chain, Join};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::Client;
 use crate::codecs::Origin;
-use crate::transports::{Draining, Lane, drain_begins};
+use crate::transports::socket::{Halves, Reader, Writer};
+use crate::transports::{Draining, Lane, Visitor, drain_begins};
 
 /// How HTTP/2's preface begins. No HTTP/1 request may use this method.
 const HTTP2: [u8; 4] = *b"PRI ";
 
 /// A socket with its first bytes put back.
-type Sniffed = Join<Chain<Cursor<[u8; HTTP2.len()]>, OwnedReadHalf>, OwnedWriteHalf>;
+type Sniffed = Join<Chain<Cursor<[u8; HTTP2.len()]>, Reader>, Writer>;
 
 pub(crate) async fn serve(
     lane: Rc<Lane>,
-    socket: TcpStream,
+    Halves { mut reader, writer }: Halves,
+    visitor: Visitor,
     origin: Origin,
     mut draining: Draining,
 ) {
-    let (mut reader, writer) = socket.into_split();
     let mut start = [0; HTTP2.len()];
     tokio::select! {
         biased;
@@ -38,6 +37,7 @@ pub(crate) async fn serve(
     let client = Rc::new(Client {
         _closing: lane.route.closes_with_connection(origin),
         lane,
+        visitor,
         latest: Cell::new(origin),
         http1: Default::default(),
     });
