@@ -101,6 +101,16 @@ impl Compiler {
         self
     }
 
+    /// Looks for imports in these folders, and in none that were given before.
+    pub fn with_import_paths(mut self, folders: Vec<PathBuf>) -> Self {
+        self.import_paths = folders;
+        self
+    }
+
+    pub(crate) fn solver(&self) -> Option<&dyn Solver> {
+        self.solver.as_deref()
+    }
+
     /// Every code that this compiler can report, in the order of their numbers.
     pub fn codes(&self) -> Vec<&'static Code> {
         let passes = [

@@ -6,6 +6,7 @@ mod compliance;
 pub mod components;
 pub mod diagnostic;
 pub mod diagram;
+pub mod diff;
 pub mod doc;
 pub mod editor;
 pub mod expr;

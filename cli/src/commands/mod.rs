@@ -3,6 +3,7 @@
 mod broker;
 mod check;
 mod compile;
+mod diff;
 mod doc;
 mod explain;
 mod fmt;
@@ -36,6 +37,8 @@ pub enum Command {
     Replay(replay::Replay),
     /// Check that hand-written roles work together
     Verify(verify::Verify),
+    /// Find the roles that a change to a protocol can break, and an order to roll it out in
+    Diff(diff::Diff),
     /// Lay protocol files out in the standard way
     Fmt(fmt::Fmt),
     /// Serve an editor, by the Language Server Protocol on standard input and output
@@ -58,6 +61,7 @@ impl Command {
             Command::Broker(command) => exit_code(command.run()),
             Command::Replay(command) => exit_code(command.run(compiler)),
             Command::Verify(command) => exit_code(command.run(compiler)),
+            Command::Diff(command) => exit_code(command.run(compiler)),
             Command::Fmt(command) => command.run(&compiler),
             Command::Lsp(command) => exit_code(command.run(compiler)),
             Command::Doc(command) => exit_code(command.run(compiler)),

@@ -15,8 +15,9 @@ use std::collections::HashMap;
 
 use sessc_ir::Ir;
 use sessc_ir::mediator::{self, Side, Sides};
-use sessc_ir::monitor::{Carriage, Message, Opens, RoleId};
+use sessc_ir::monitor::{Carriage, Message, Monitor, Opens, RoleId};
 use sessc_ir::types::Type;
+use sessc_ir::wire::Wire;
 
 pub use self::codes::CODES;
 use self::codes::{CONTRADICTION, NO_EFFECT, UNKNOWN_NAME};
@@ -44,6 +45,25 @@ pub struct Component {
     messages: Vec<Message>,
     /// Present exactly when its proxy translates.
     translating: Option<mediator::Component>,
+    /// What the program itself says and hears.
+    own: Party,
+}
+
+impl Component {
+    pub(crate) fn translates(&self) -> bool {
+        self.translating.is_some()
+    }
+
+    /// The program's own order, with no checks, and the wires that it speaks.
+    pub(crate) fn own_side(&self) -> (Monitor, Vec<Wire>) {
+        let roles = self.protocol.roles().map(|(_, name)| name.to_owned());
+        let monitor = Monitor {
+            roles: roles.collect(),
+            role: self.role,
+            ..self.own.monitor()
+        };
+        (monitor, self.own.wires.clone())
+    }
 }
 
 /// What components are checked against.
@@ -239,6 +259,7 @@ impl Setting<'_> {
             trusted,
             messages: parties.sides.network.messages,
             translating: mediation.component,
+            own: parties.sides.component,
             protocol,
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use sessc_ir::mediator::{Side, Sides};
-use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId, StateId};
+use sessc_ir::monitor::{Carriage, Edge, Message, MessageId, Monitor, RoleId, State, StateId};
 use sessc_ir::wire::{Endpoint, Format, Wire};
 
 use crate::diagnostic::Diagnostic;
@@ -83,6 +83,30 @@ impl Party {
             wires: Vec::new(),
             unwritable: Vec::new(),
             machine,
+        }
+    }
+
+    /// Its messages and their order, with no roles filled in.
+    pub fn monitor(&self) -> Monitor {
+        let edge = |(message, to): (MessageId, StateId)| Edge {
+            message,
+            to,
+            source: self.messages[message.index()].source.clone(),
+            ..Edge::default()
+        };
+        let states = self.machine.state_ids().map(|id| State {
+            edges: self.moves(id).map(edge).collect(),
+            is_final: self.is_final(id),
+            starts: self.machine[id].starts.clone(),
+            forks: self.machine[id].forks.clone(),
+            ..State::default()
+        });
+        Monitor {
+            messages: self.messages.clone(),
+            states: states.collect(),
+            initial: self.machine.initial,
+            anytime: self.machine.anytime.clone(),
+            ..Monitor::default()
         }
     }
 

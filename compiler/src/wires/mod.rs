@@ -17,7 +17,7 @@ use sessc_ir::monitor::{Carriage, Message, MessageId, Monitor, RoleId};
 use sessc_ir::types::Type;
 use sessc_ir::wire::{Binding, Exchange, Format, Meaning, Wire};
 
-pub(crate) use bind::check_keys;
+pub(crate) use bind::{check_keys, nameless};
 pub use codes::CODES;
 pub use syntax::{Declaration, declaration};
 

@@ -2,6 +2,7 @@
 
 mod compliance;
 mod components;
+mod diff;
 mod editor;
 mod guards;
 mod language;

@@ -10,7 +10,7 @@ use sessc_ir::monitor::{Message, MessageId, Opens, RoleId};
 use sessc_ir::wire::{Binding, Exchange, Mapping, Reply, Source, Writing};
 
 pub use carriage::carriages;
-pub use precedence::ambiguity;
+pub use precedence::{ambiguity, nameless};
 pub use reverse::check_keys;
 pub(super) use reverse::make_writable;
 pub use secrets::spread_secrets;

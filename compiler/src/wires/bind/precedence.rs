@@ -124,7 +124,7 @@ fn literals(pattern: &LinePattern) -> Vec<&Piece> {
 }
 
 /// The endpoint without the names of its captures, which do not change what fits it.
-fn nameless(endpoint: &Endpoint) -> Endpoint {
+pub fn nameless(endpoint: &Endpoint) -> Endpoint {
     let mut endpoint = endpoint.clone();
     match &mut endpoint {
         Endpoint::Http { path, .. } => {

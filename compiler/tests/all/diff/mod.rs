@@ -1,0 +1,5 @@
+mod changes;
+mod random;
+mod ready;
+mod soundness;
+mod support;
