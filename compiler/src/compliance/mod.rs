@@ -42,7 +42,8 @@ restores it.";
     UNDECIDED = "E1105", "it is unknown whether an implementation complies",
 "An implementation may be at most 32 steps ahead of what it implements, and the comparison has a
 fixed budget of work. Where the whole system must be verified again, the limits of `sessc verify`
-apply too, and the system must be safe to begin with.";
+apply too, and the system must be safe to begin with. Guards are left out, so they may not decide
+whether a role sends or waits.";
 
     NOTHING_TO_IMPLEMENT = "E1106", "there is nothing of this name to implement",
 "`implements P` names a global protocol that has the local protocol's role, or else another local
@@ -73,7 +74,7 @@ pub(crate) fn check(setting: &Setting<'_>, wanted: Option<&str>, report: &mut Ve
         }
         match names.implemented(written, id) {
             Ok(Some(target)) => {
-                let own = local::build(names, definition.syntax, report);
+                let own = by_labels(setting, id, written, report);
                 claims.extend(own.map(|own| Claim {
                     own,
                     written,
@@ -85,22 +86,53 @@ pub(crate) fn check(setting: &Setting<'_>, wanted: Option<&str>, report: &mut Ve
         }
     }
     for claim in &claims {
-        if let Some(system) = system_of(setting, claim.target, report) {
+        if let Some(system) = system_of(setting, claim, report) {
             report.extend(judge(claim, &system, &claims));
         }
     }
 }
 
-/// Every role's part in the protocol that `target` is, or belongs to.
+/// A local protocol's machine, with its clauses left out.
+fn by_labels(
+    setting: &Setting<'_>,
+    id: DefinitionId,
+    claim: &QualifiedName,
+    report: &mut Vec<Diagnostic>,
+) -> Option<LocalProtocol> {
+    let mut errors = Vec::new();
+    let built = local::build(
+        setting.names,
+        setting.names.definitions[id].syntax,
+        &mut errors,
+    );
+    errors.retain(|error| !report.contains(error));
+    report.extend(errors.into_iter().map(|error| {
+        match error.code == local::MIXED {
+            true => Diagnostic::new(
+                UNDECIDED,
+                claim.span(),
+                "this cannot be compared without its guards",
+            )
+            .related(
+                error.primary.span,
+                format!("without them, {}", error.message),
+            ),
+            false => error,
+        }
+    }));
+    built
+}
+
+/// Every role's part in the protocol that is implemented.
 fn system_of(
     setting: &Setting<'_>,
-    target: DefinitionId,
+    claim: &Claim<'_>,
     report: &mut Vec<Diagnostic>,
 ) -> Option<Vec<LocalProtocol>> {
-    let names = setting.names;
+    let (names, target) = (setting.names, claim.target);
     if names.definitions[target].syntax.at.is_some() {
         let parts = names.namesakes(target).into_iter();
-        let built = parts.map(|id| local::build(names, names.definitions[id].syntax, report));
+        let built = parts.map(|id| by_labels(setting, id, claim.written, report));
         return built.collect();
     }
     let protocol = (setting.protocol)(target, report)?;

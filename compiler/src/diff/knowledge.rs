@@ -202,10 +202,9 @@ impl Analysis<'_> {
         links.retain(|(one, other)| !changed.contains(one) && !changed.contains(other));
         for version in Version::BOTH {
             for clock in &edges[version].resets {
-                let others = (0..self.pair.slots.len() as u32).map(SlotId);
-                let others =
-                    others.filter(|it| (*it < self.pair.boundary) != (version == Version::Old));
-                let each = others.map(|other| (*clock, other));
+                let each = self.pair.clocks[version.other()]
+                    .iter()
+                    .map(|other| (*clock, *other));
                 links.extend(each.filter(|link| self.stays_below(*link, edges, version)));
             }
         }

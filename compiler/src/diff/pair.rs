@@ -37,7 +37,7 @@ pub struct Pair<'a> {
     pub boundary: SlotId,
     /// Slots that one strand can change while another depends on them.
     pub volatile: HashSet<SlotId>,
-    pub has_clocks: bool,
+    pub clocks: Both<Vec<SlotId>>,
 }
 
 /// A guard or a bound. In it, a clock's slot stands for the time that the clock shows.
@@ -112,7 +112,17 @@ impl<'a> Pair<'a> {
             volatile: (Version::BOTH.iter())
                 .flat_map(|version| volatile_slots(&monitors[*version], &slots))
                 .collect(),
-            has_clocks: (slots.iter()).any(|slot| matches!(slot.kind, SlotKind::Clock { .. })),
+            clocks: Both::from_fn(|version| {
+                let first = if version == Version::Old {
+                    0
+                } else {
+                    monitors.old.slots.len() as u32
+                };
+                let own = (first..).map(SlotId).zip(&monitors[version].slots);
+                own.filter(|(_, it)| matches!(it.kind, SlotKind::Clock { .. }))
+                    .map(|(id, _)| id)
+                    .collect()
+            }),
             monitors,
             messages,
             slots,
@@ -125,6 +135,10 @@ impl<'a> Pair<'a> {
 
     pub fn message(&self, id: MessageId) -> &Joint<'a> {
         &self.messages[id.index()]
+    }
+
+    pub fn has_clocks(&self) -> bool {
+        !self.clocks.old.is_empty() || !self.clocks.new.is_empty()
     }
 
     pub fn is_clock(&self, slot: SlotId) -> bool {

@@ -130,7 +130,7 @@ impl Mixes<'_> {
             })
         });
         let results = verify(&Vec::from_iter(parts), Limits::default());
-        results.iter().all(|it| it.verdict == Verdict::Safe)
+        results.iter().all(|it| it.verdict == Some(Verdict::Safe))
     }
 }
 

@@ -33,8 +33,8 @@ pub enum Ending<'p> {
     Nothing,
     /// The message comes before its turn.
     Early,
-    /// The message comes, here or anywhere else.
-    Unreadable,
+    /// The giver sends the message, by this edge or any other.
+    Unreadable(&'p Edge),
     /// The giver takes this edge, against this demand of the taker if there is one.
     Sent(&'p Edge, Option<Expr>),
     /// No conversation at this node would settle it.
@@ -261,7 +261,7 @@ impl<'p> Inspector<'p> {
         if self.compared.insert(message)
             && let Some((kind, reason)) = self.product.pair.message(message).misfit(giver)
         {
-            self.add(at, kind, message, reason).ending = Ending::Unreadable;
+            self.add(at, kind, message, reason).ending = Ending::Unreadable(edge);
         }
         if !edge.awaits_runs && takers.iter().any(|it| it.awaits_runs) {
             let reason = format!(

@@ -47,7 +47,7 @@ impl<'p> Search<'p> {
             _ if matches!(suspect.ending, Ending::Incomparable) => None,
             Answer::Satisfiable(_) => return Finding::Shown(steps),
             // It was noted only where the message first comes.
-            _ if matches!(suspect.ending, Ending::Unreadable) => return Finding::Shown(steps),
+            _ if matches!(suspect.ending, Ending::Unreadable(_)) => return Finding::Shown(steps),
             Answer::Unsatisfiable => self.longer(suspect),
             Answer::Unknown => None,
         };
@@ -59,7 +59,7 @@ impl<'p> Search<'p> {
         let (product, leads) = (self.product, self.leading_to(suspect.node));
         // Runs can overlap, and retries and latency can move clocks, in more ways than are tried.
         let mut is_exhaustive =
-            !product.pair.has_clocks && product.arcs.iter().all(|arc| arc.edges.is_some());
+            !product.pair.has_clocks() && product.arcs.iter().all(|arc| arc.edges.is_some());
         let mut pending = VecDeque::from([(0, World::at_start(product))]);
         for _ in 0..MAX_TRIES {
             progress::report(Progress::Working);
@@ -158,7 +158,7 @@ impl<'p> Search<'p> {
         let attempt = |demand: Option<&Expr>| {
             let mut world = before.clone();
             match (&suspect.ending, suspect.message) {
-                (Ending::Sent(edge, _), _) => {
+                (Ending::Sent(edge, _) | Ending::Unreadable(edge), _) => {
                     let mut own = Version::BOTH
                         .iter()
                         .flat_map(|it| &self.product.state(suspect.node, *it).edges);
@@ -167,9 +167,7 @@ impl<'p> Search<'p> {
                     }
                     world.break_with(edge, demand);
                 }
-                (Ending::Early | Ending::Unreadable, Some(message)) => {
-                    _ = world.message(message, false)
-                }
+                (Ending::Early, Some(message)) => _ = world.message(message, false),
                 _ => {}
             }
             let answer = self.prover.solve(&world.problem);

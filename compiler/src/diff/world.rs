@@ -164,7 +164,7 @@ impl<'a> World<'a> {
 
     /// Adds a message that its giver allows, and that breaks the taker's `demand`.
     pub fn break_with(&mut self, edge: &Edge, demand: Option<&Expr>) {
-        let turn = self.message(edge.message, self.product.pair.has_clocks);
+        let turn = self.message(edge.message, self.product.pair.has_clocks());
         conditions(edge).for_each(|it| self.require(&it.holds, turn));
         demand.into_iter().for_each(|it| self.forbid(it, turn));
     }

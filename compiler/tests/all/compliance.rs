@@ -134,6 +134,16 @@ fn blocks_are_compared_in_step() {
 }
 
 #[test]
+fn a_role_whose_guards_decide_its_direction_is_not_judged() {
+    let model = "choice at B { a(n: int) from B where n > 0; b() to B; } or { a(n: int) from B where n <= 0; c() from B; }";
+    let text = format!(
+        "use refinements;\n{}",
+        against_local(model, "a(n: int) from B; b() to B;")
+    );
+    assert_eq!(codes(&text), "E1105");
+}
+
+#[test]
 fn a_component_or_another_module_can_take_part() {
     let model = format!("module lib;\nglobal protocol Model{ROLES} {{ a() from A to B, C; }}");
     let with = |text: String| {

@@ -94,7 +94,7 @@ impl<'a> Carrier<'a> {
             ),
             (
                 self.call.wire.lenient || !given.call.wire.lenient,
-                "is no longer read leniently",
+                "is not read leniently",
             ),
         ];
         let particular = match self.reply().zip(given.reply()) {
@@ -186,7 +186,7 @@ pub fn misfit(joint: &Joint, giver: Version) -> Option<String> {
         return (!given.is_empty()).then(|| say("is on the session wire"));
     };
     if given.is_empty() {
-        return Some(say("is no longer on the session wire"));
+        return Some(say("is not on the session wire"));
     }
     // A reply matters only if its caller can make the call.
     let can_come = |it: &&Carrier| {
