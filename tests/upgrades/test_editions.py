@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from threading import Event
 
 import pytest
 
@@ -63,6 +66,13 @@ def till(own, deploy):
     return start
 
 
+def send(connection, path, **body):
+    connection.request("POST", path, json.dumps(body))
+    with connection.getresponse() as reply:
+        reply.read()
+        return reply.status
+
+
 def verdicts(proxy):
     return [(it["session"], it["kind"], it["blame"], it["label"]) for it in proxy.all_violations()]
 
@@ -96,6 +106,35 @@ def test_three_versions_run_side_by_side(till, how, mode, refused):
     ]
     assert it.proxy.records("unchecked") == []
     assert not any(b"hunter2" in path.read_bytes() for path in it.proxy.folder.rglob("*.log"))
+
+
+def test_reloads_under_load_drop_no_connection_and_miss_no_step(till):
+    it = till("--workers=2", "--remember=0s")
+    finished = Event()
+
+    def shop(client):
+        with closing(HTTPConnection(it.proxy.addresses["S"])) as connection:
+            for number in count(1):
+                session = f"{client}-{number}"
+                steps = [("/open", "1", 200), ("/scan", "", 200), ("/close", "2", 409)]
+                for path, pin, status in [*steps, ("/close", "1", 200)]:
+                    assert send(connection, path, id=session, pin=pin, again=pin) == status
+                if finished.is_set():
+                    return number
+
+    with ThreadPoolExecutor(3) as pool:
+        clients = [pool.submit(shop, name) for name in "abc"]
+        try:
+            for n in range(40):
+                roles = "role C, role S" if n % 2 else "role S, role C"
+                source = FIRST.replace("role C, role S", roles)
+                it.change(source.replace("== pin", f'== pin && again != "x{n % 7}"'))
+        finally:
+            finished.set()
+        sessions = sum(client.result() for client in clients)
+    assert it.metric("connections_total") == 3
+    assert it.metric("messages_total", "passed") == 3 * sessions
+    assert {verdict[1:] for verdict in verdicts(it.proxy)} == {("refinement", "C", "close")}
 
 
 def test_a_version_goes_with_its_last_session(till):
@@ -167,13 +206,7 @@ def test_an_old_deadline_still_runs(till):
 def test_a_bad_reload_changes_nothing(till, source, reason):
     it = till("--mode=scan=observe")
     with closing(HTTPConnection(it.proxy.addresses["S"])) as connection:
-
-        def call(path, **body):
-            connection.request("POST", path, json.dumps(body))
-            with connection.getresponse() as reply:
-                reply.read()
-                return reply.status
-
+        call = partial(send, connection)
         assert call("/open", id="a", pin="1") == 200
         socket = connection.sock
         it.file.unlink() if source is None else it.file.write_text(source)
