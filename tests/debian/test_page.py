@@ -200,8 +200,12 @@ def test_smtp_under_observe_shows_what_the_server_refused(browser, watch, own, t
     client.rset()
 
     sent = ["reset", "mail", "rcpt", "data", "content", "queued"]
-    refused = ["mail", "rcpt failed, so undone", "data failed, so undone", "reset unchecked"]
-    browser.wait_for(".message .words", sent + refused)
+    refused = [
+        "mail",
+        "rcpt failed, so undone",
+        "data let through, and failed",
+    ]
+    browser.wait_for(".message .words", [*sent, *refused, "reset unchecked"])
     assert browser.texts("#mode") == ["observe"]
     browser.emulate(1440, 900, "dark")
     browser.screenshot(tmp_path / "smtp.png")

@@ -9,7 +9,7 @@
  */
 
 const GAP = 18;
-const ROW_GAP = 17;
+const [MIN_ROW_GAP, MAX_ROW_GAP] = [15, 48];
 const MARGIN = 12;
 const SWEEPS = 24;
 
@@ -200,16 +200,18 @@ function settle(rows) {
   const boxes = rows.flat().map((place) => place.box);
   const left = boxes.reduce((least, box) => Math.min(least, box.x - box.left), Infinity);
   const right = boxes.reduce((most, box) => Math.max(most, box.x + box.right), -Infinity);
+  for (const box of boxes) box.x += MARGIN - left;
   let top = MARGIN;
   for (const row of rows) {
     const height = Math.max(0, ...row.map((place) => place.box.height));
     for (const { box } of row) {
-      box.x += MARGIN - left;
       box.y = top + height / 2;
       // An arrow that only passes goes straight through the row, clear of the labels beside it.
       box.height ||= height;
     }
-    top += height + ROW_GAP;
+    // Lines that go far sideways need more height, or they run together.
+    const reaches = row.flatMap(({ box, below }) => below.map((it) => Math.abs(it.box.x - box.x)));
+    top += height + Math.min(MAX_ROW_GAP, Math.max(MIN_ROW_GAP, ...reaches.map((reach) => reach / 4)));
   }
-  return { width: right - left + 2 * MARGIN, height: top - ROW_GAP + MARGIN };
+  return { width: right - left + 2 * MARGIN, height: top - MIN_ROW_GAP + MARGIN };
 }

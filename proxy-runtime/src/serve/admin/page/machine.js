@@ -56,6 +56,16 @@ function peerOf(edge) {
   return `${edge.sends ? "to" : "from"} ${edge.peer}`;
 }
 
+/**
+ * What follows an edge's label. Where the role has one peer, a direction is enough.
+ * @param {Machine} machine
+ * @returns {(edge: Edge) => string}
+ */
+function suffixOf(machine) {
+  const peers = new Set(machine.states.flatMap((state) => state.edges.map((edge) => edge.peer)));
+  return (edge) => (peers.size > 1 ? ` ${peerOf(edge)}` : edge.sends ? " sent" : " received");
+}
+
 /** @param {Edge} edge */
 function checksOf(edge) {
   const cut = (/** @type {string} */ text) =>
@@ -99,11 +109,12 @@ function graphOf(machine, edges) {
   const dots = [];
   /** @type {Arrow[]} */
   const arrows = [];
+  const suffix = suffixOf(machine);
   const dot = () => dots[dots.push(box(2 * DOT, 2 * DOT)) - 1];
   /** @type {(from: Box | undefined, to: Box | undefined, caption: string, edges?: Numbered[]) => void} */
   const join = (from, to, caption, edges = []) => {
     const widths = edges.flatMap(({ edge }) => [
-      widthOf(edge.label, "name") + widthOf(` ${peerOf(edge)}`, "note") + PADDING + COUNT_WIDTH,
+      widthOf(edge.label, "name") + widthOf(suffix(edge), "note") + PADDING + COUNT_WIDTH,
       ...checksOf(edge).map((check) => widthOf(check, "code")),
     ]);
     const width = Math.max(widthOf(caption, "note"), ...widths);
@@ -132,6 +143,7 @@ function graphOf(machine, edges) {
  */
 function picture(machine, edges, shown) {
   const { states, dots, arrows, nodes } = graphOf(machine, edges);
+  const suffix = suffixOf(machine);
   const loops = arrows.filter((it) => it.from === it.to);
   const onward = arrows.filter((it) => it.from !== it.to);
   for (const { from, label } of loops) {
@@ -143,7 +155,7 @@ function picture(machine, edges, shown) {
 
   /** @type {(arrow: Arrow, line: Element[]) => Element} */
   const drawn = (arrow, line) =>
-    svg("g", { class: arrow.caption ? "arrow silent" : "arrow" }, ...line, ...labelOf(arrow, shown));
+    svg("g", { class: arrow.caption ? "arrow silent" : "arrow" }, ...line, ...labelOf(arrow, suffix, shown));
   const circles = states.map(({ x, y }, number) => {
     const radii = machine.states[number]?.final ? [RADIUS, RADIUS - 3] : [RADIUS];
     const rings = radii.map((r) => svg("circle", { cx: x, cy: y, r }));
@@ -200,9 +212,10 @@ function loopOf({ from, label }) {
 
 /**
  * @param {Arrow} arrow
+ * @param {(edge: Edge) => string} suffix
  * @param {Shown[]} shown
  */
-function labelOf({ label, edges, caption }, shown) {
+function labelOf({ label, edges, caption }, suffix, shown) {
   const [x, width] = [label.x - label.left, label.left + label.right];
   let y = label.y - label.height / 2;
   if (caption) {
@@ -215,7 +228,7 @@ function labelOf({ label, edges, caption }, shown) {
     y += height;
     const badge = x + width - COUNT_WIDTH - 4;
     const count = svg("text", { class: "count", x: badge + COUNT_WIDTH / 2, y: middle });
-    const name = [svg("tspan", { class: "name" }, edge.label), svg("tspan", { class: "note" }, ` ${peerOf(edge)}`)];
+    const name = [svg("tspan", { class: "name" }, edge.label), svg("tspan", { class: "note" }, suffix(edge))];
     const checks = checksOf(edge).map((check, line) =>
       svg("text", { class: "code", x: x + PADDING, y: top + LINE + 5 + line * CHECK_LINE }, check),
     );

@@ -22,6 +22,7 @@ const FATES = {
 /** @param {Row} row */
 export function fateOf({ fate, fault, waited }) {
   if (fate === "passed" && fault) return "let through";
+  if (fate === "undone" && fault) return "let through, and failed";
   if (fate === "passed" && waited) return "held for its turn";
   return fate ? FATES[fate] : "";
 }
