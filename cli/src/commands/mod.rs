@@ -3,6 +3,7 @@
 mod broker;
 mod check;
 mod compile;
+mod completions;
 mod diff;
 mod doc;
 mod explain;
@@ -47,6 +48,8 @@ pub enum Command {
     Doc(doc::Doc),
     /// Say what a diagnostic's code means
     Explain(explain::Explain),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -66,6 +69,7 @@ impl Command {
             Command::Lsp(command) => exit_code(command.run(compiler)),
             Command::Doc(command) => exit_code(command.run(compiler)),
             Command::Explain(command) => exit_code(command.run(&compiler)),
+            Command::Completions(command) => exit_code(command.run()),
         }
     }
 }
