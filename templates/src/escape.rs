@@ -5,7 +5,7 @@ pub fn rust_string(text: &str) -> String {
     text.escape_default().collect()
 }
 
-/// For the inside of a basic string.
+/// For the inside of a basic string, which reads the same in YAML.
 pub fn toml_string(text: &str) -> String {
     replace_each(text, |c| match c {
         '"' | '\\' => Some(format!("\\{c}")),

@@ -42,6 +42,9 @@ pub mod proxy {
         BINARY: "proxy/main.rs.hbs", rust_string;
         README: "proxy/README.md.hbs", markdown;
         GITIGNORE: "proxy/gitignore.hbs", markdown;
+        DOCKERFILE: "proxy/Dockerfile.hbs", one_line;
+        DOCKERIGNORE: "proxy/dockerignore.hbs", one_line;
+        SIDECAR: "proxy/sidecar.yaml.hbs", toml_string;
     }
 }
 

@@ -47,7 +47,9 @@ def overdrawn():
     take = "set balance = balance - amount"
     text = ACCOUNT.read_text().replace(take, "")
     text = text.replace("to Bank set balance = balance + amount", "to Bank")
-    return text.replace("cleared() from Clearing to Bank", f"cleared() from Clearing to Bank {take}")
+    return text.replace(
+        "cleared() from Clearing to Bank", f"cleared() from Clearing to Bank {take}"
+    )
 
 
 @pytest.mark.parametrize("name", ["account", "bridge", "philosophers"])

@@ -279,6 +279,17 @@ def test_another_site_can_neither_read_nor_frame_the_page(browser, watch_api, se
     assert any("frame-ancestors" in complaint for complaint in browser.complaints())
 
 
+def test_a_token_opens_the_page_under_any_name(browser, own, tmp_path, service):
+    token = "0123456789abcdef"
+    (tmp_path / "token").write_text(token)
+    command = [binary("sessc"), "run", ROOT / "protocols/s3/multipart.scr", "--role=Client"]
+    options = ["--admin=127.0.0.1:0", "--admin-token-file=token"]
+    proxy = own(Proxy(command, {"Store": service}, tmp_path, options))
+    send(proxy, "POST", "/s?uploads")
+    browser.open(f"http://anyone:{token}@proxy.test:{proxy.ready['admin'].split(':')[1]}/")
+    browser.wait_for("#status, .message .words", ["Live", "create", "created"])
+
+
 def test_the_page_pauses_and_follows_the_proxy_to_another_protocol(browser, watch_api, tmp_path):
     proxy = watch_api("a() from C to S; b() from C to S;", "ab")
     browser.click("#pause")

@@ -12,7 +12,13 @@ from urllib.request import ProxyHandler, build_opener
 from harness.process import Process, accepts, free_address
 from harness.sessc import ROOT
 
-PACKAGES = ["etcd=3.4.16", "libfaketime=0.9.8", "prometheus=2.34.0", "seaweedfs=4.18", "valkey-server=9.1.0"]
+PACKAGES = [
+    "etcd=3.4.16",
+    "libfaketime=0.9.8",
+    "prometheus=2.34.0",
+    "seaweedfs=4.18",
+    "valkey-server=9.1.0",
+]
 
 S3_KEY = "tester"
 S3_SECRET = "only-for-loopback"

@@ -4,6 +4,7 @@ pub mod adapter;
 mod names;
 mod proxy;
 mod runtime;
+mod sidecar;
 
 use std::fmt;
 

@@ -1,14 +1,18 @@
 //! Names for generated files.
 
-use sessc_ir::monitor::Monitor;
+use sessc_ir::monitor::{Monitor, RoleId};
 
 /// The monitor's role in lower case, fit for a file name and for Cargo.
 ///
 /// Roles that would share a stem are numbered in the order of their declaration, so a role has the
 /// same stem whichever others are compiled with it.
 pub fn file_stem(monitor: &Monitor) -> String {
-    let stem = plain(monitor.role_name(monitor.role));
-    let earlier = monitor.roles.iter().take(monitor.role.index());
+    stem_of(monitor, monitor.role)
+}
+
+pub fn stem_of(monitor: &Monitor, role: RoleId) -> String {
+    let stem = plain(monitor.role_name(role));
+    let earlier = monitor.roles.iter().take(role.index());
     match earlier.filter(|role| plain(role) == stem).count() {
         0 => stem,
         namesakes => format!("{stem}-{}", namesakes + 1),
@@ -22,8 +26,6 @@ fn plain(role: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sessc_ir::monitor::RoleId;
-
     use super::*;
 
     #[test]

@@ -9,6 +9,7 @@ use sessc_ir::wire::{Format, Wire};
 use sessc_templates::proxy as templates;
 
 use super::runtime::{LICENSE, Runtime, version_of};
+use super::sidecar::{self, Sidecar};
 use super::{File, FileKind, GenerateError, names};
 
 #[derive(Serialize)]
@@ -30,10 +31,13 @@ pub fn proxy_project(irs: &[Ir], runtime: &Runtime) -> Result<Vec<File>, Generat
         let main = templates::BINARY.render(proxy)?;
         files.push(File::plain(format!("src/bin/{binary}.rs"), main));
         files.push(File::plain(format!("ir/{binary}.json"), ir.to_json()?));
+        let example = templates::SIDECAR.render(&Sidecar::new(ir, binary))?;
+        files.push(File::plain(format!("kubernetes/{binary}.yaml"), example));
     }
 
     let project = json!({
         "protocol": irs.first().map(|ir| &ir.protocol),
+        "image": irs.first().map(|ir| sidecar::image(&ir.protocol)),
         "version": version_of(&files),
         "rust_version": env!("CARGO_PKG_RUST_VERSION"),
         "license": LICENSE,
@@ -45,6 +49,8 @@ pub fn proxy_project(irs: &[Ir], runtime: &Runtime) -> Result<Vec<File>, Generat
         ("src/lib.rs", templates::LIBRARY),
         ("README.md", templates::README),
         (".gitignore", templates::GITIGNORE),
+        ("Dockerfile", templates::DOCKERFILE),
+        (".dockerignore", templates::DOCKERIGNORE),
     ] {
         files.push(File::plain(path, template.render(&project)?));
     }

@@ -60,6 +60,12 @@ fn runtime_crate(
 fn build_tables(manifest: &str, runtime: &Runtime, prefix: &str) -> Result<String, GenerateError> {
     let mut tables: Table = manifest.parse()?;
     tables.retain(|name, _| matches!(name, "dependencies" | "features" | "target"));
+    // As `cargo package` spells them, so that every install of one sessc writes the same files.
+    if let Some(Value::Table(dependencies)) = tables.get_mut("dependencies") {
+        for (_, dependency) in dependencies.iter_mut().filter(|(_, it)| it.is_str()) {
+            *dependency = Table::from_iter([("version".to_owned(), dependency.clone())]).into();
+        }
+    }
     for Crate { name, .. } in &runtime.crates {
         let dependency = (tables.get_mut("dependencies")).and_then(|all| all.get_mut(name));
         if let Some(Value::Table(dependency)) = dependency {
@@ -97,7 +103,7 @@ mod tests {
         let original = r#"
             package = { name = "b", version.workspace = true }
             lints.workspace = true
-            dependencies = { a.workspace = true, h2 = { version = "0.4" } }
+            dependencies = { a.workspace = true, h2 = "0.4" }
             dev-dependencies.tempfile = "3"
         "#;
         let packaged = r#"
