@@ -125,9 +125,12 @@ impl Checker<'_> {
         };
         self.outcomes.entry(path.to_owned()).or_default().read = loader.read.take();
         let deadline = Instant::now() + PATIENCE;
-        if interrupt.until(Some(deadline), || report.verify()).is_err() {
+        if interrupt
+            .until(Some(deadline), || report.verify(self.compiler))
+            .is_err()
+        {
             self.show(path, &report, change)?;
-            interrupt.until(None, || report.verify())?;
+            interrupt.until(None, || report.verify(self.compiler))?;
         }
         self.show(path, &report, change)
     }

@@ -8,7 +8,7 @@ use crate::Checked;
 use crate::diagnostic::{Diagnostic, Label, Severity};
 use crate::source::{FileId, Span};
 use crate::syntax::tree::ItemKind;
-use crate::{compliance, verify};
+use crate::{Compiler, compliance, verify};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
@@ -51,8 +51,8 @@ pub(super) fn has_two_ends(found: &Diagnostic) -> bool {
 
 impl Report {
     /// This can take long. If it is [stopped](crate::progress), the report stays as it was.
-    pub fn verify(&mut self) {
-        let results = verify::verify(&self.checked.locals, verify::Limits::default());
+    pub fn verify(&mut self, compiler: &Compiler) {
+        let results = compiler.verify(&self.checked, verify::Limits::default());
         let found = results.into_iter().flat_map(|result| result.diagnostics);
         self.checked.diagnostics.extend(found);
         self.is_verified = true;
@@ -67,9 +67,10 @@ impl Report {
         }
         all.extend(self.imported_error());
         // Without this, a system that is still being searched would look safe.
-        let pending = self.checked.locals.first().filter(|_| !self.is_verified);
-        all.extend(pending.map(|local| Problem {
-            place: self.place(local.name.span),
+        let mut systems = self.checked.systems.iter();
+        let pending = systems.find(|it| it.has_questions() && !self.is_verified);
+        all.extend(pending.map(|system| Problem {
+            place: self.place(system.name.span),
             severity: Severity::Note,
             code: None,
             message: "still verifying that the roles work together".to_owned(),

@@ -44,7 +44,8 @@ pub struct Problem {
 
 #[derive(Clone, Debug)]
 enum Entry {
-    Symbol(Type),
+    /// With whether it keeps to the 64-bit ranges.
+    Symbol(Type, bool),
     Definition(Type, Expr),
     Holds(Expr),
     Never(Vec<Type>, Expr),
@@ -53,7 +54,12 @@ enum Entry {
 impl Problem {
     /// A symbol that can have any value of its type.
     pub fn symbol(&mut self, ty: &Type) -> Expr {
-        self.add_symbol(Entry::Symbol(ty.clone()))
+        self.add_symbol(Entry::Symbol(ty.clone(), true))
+    }
+
+    /// As [`Problem::symbol`], with integers of any size. z3 gives up on products of bounded ones.
+    pub fn unbounded_symbol(&mut self, ty: &Type) -> Expr {
+        self.add_symbol(Entry::Symbol(ty.clone(), false))
     }
 
     /// A symbol for the result of `value`, which must evaluate.

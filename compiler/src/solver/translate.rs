@@ -37,8 +37,8 @@ impl Translator {
     pub fn entry(&mut self, entry: &Entry) -> Formula {
         let mut facts = Vec::new();
         match entry {
-            Entry::Symbol(ty) => {
-                let term = self.terms.any(ty, true, &mut facts);
+            Entry::Symbol(ty, is_bounded) => {
+                let term = self.terms.any(ty, *is_bounded, &mut facts);
                 self.symbols.push((term, ty.clone()));
             }
             Entry::Definition(ty, value) => {

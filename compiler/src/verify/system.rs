@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
-use sessc_ir::expr::Expr;
+use sessc_ir::expr::{EvalError, Expr};
 use sessc_ir::monitor::{Slot, SlotId, SlotKind};
 use sessc_ir::types::{Field, Type};
+use sessc_ir::value::Value;
 
 use super::Claim;
+use crate::expr::constant;
 use crate::graph::{EdgeId, RegionId};
 use crate::plugin::{Effects, Variable};
 use crate::source::Span;
@@ -262,6 +264,17 @@ impl Invariant {
         roles.sort_unstable();
         roles.dedup();
         roles
+    }
+
+    /// Whether it holds with these values for its `reads`.
+    pub fn holds_of(&self, values: &[Value]) -> Result<bool, EvalError> {
+        let mut closed = self.holds.clone();
+        closed.rewrite(&mut |part| {
+            if let Expr::Input(index) = part {
+                *part = Expr::Const(values.get(*index as usize).cloned().unwrap_or_default());
+            }
+        });
+        Ok(constant(&closed).ok_or(EvalError::Unknown)?? == Value::Bool(true))
     }
 
     pub fn is_of_steps(&self) -> bool {

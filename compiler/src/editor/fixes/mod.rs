@@ -55,7 +55,7 @@ impl Editor<'_> {
 
     fn verified(&self, path: &Path) -> Option<Report> {
         let mut report = self.check(path)?;
-        report.verify();
+        report.verify(self.compiler);
         Some(report)
     }
 

@@ -129,7 +129,7 @@ fn explain(system: &System, obstacle: Obstacle<'_>, missed_solver: bool) -> Setb
         Obstacle::Undecided(edge) if missed_solver => (
             edge,
             Vec::new(),
-            "needs z3, which is not on PATH or gave no answer",
+            "is beyond the built-in prover, and z3 is not on PATH",
         ),
         Obstacle::Undecided(edge) => (edge, Vec::new(), "is beyond the prover"),
     };

@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use sessc_ir::Time;
-use sessc_ir::expr::{self, EvalError, Expr, Scope};
+use sessc_ir::expr::{self, EvalError, Expr};
 use sessc_ir::json::{self, Secrets};
-use sessc_ir::monitor::{Bound, Comparison, SlotId};
+use sessc_ir::monitor::{Bound, Comparison};
 use sessc_ir::value::Value;
 
 use super::{BROKEN, OVERFLOW};
@@ -151,22 +150,6 @@ fn overflow(space: &Space, span: Span) -> Option<Outcome> {
     Some(refuted(system, error, &run, queue.from))
 }
 
-struct Values(Vec<Value>);
-
-impl Scope for Values {
-    fn input(&self, index: u32) -> Option<&Value> {
-        self.0.get(index as usize)
-    }
-
-    fn slot(&self, _: SlotId) -> Option<&Value> {
-        None
-    }
-
-    fn now(&self) -> Time {
-        Time::default()
-    }
-}
-
 fn broken(space: &Space, invariant: &Invariant) -> Option<Outcome> {
     let (system, roles) = (space.system, invariant.roles());
     let mut seen = HashSet::new();
@@ -175,12 +158,8 @@ fn broken(space: &Space, invariant: &Invariant) -> Option<Outcome> {
         let locals: Vec<u32> = invariant.reads.iter().map(local).collect();
         seen.insert(locals.clone()).then_some(())?;
         let reads = invariant.reads.iter().zip(locals);
-        let values = Values(
-            reads
-                .map(|(read, local)| space.value(local, read.slot))
-                .collect(),
-        );
-        let truth = invariant.holds.holds(&values);
+        let values = Vec::from_iter(reads.map(|(read, local)| space.value(local, read.slot)));
+        let truth = invariant.holds_of(&values);
         (truth != Ok(true)).then_some((values, truth.err()))
     };
     let (mut run, (values, failure)) = if invariant.is_of_steps() {
@@ -233,11 +212,11 @@ fn broken(space: &Space, invariant: &Invariant) -> Option<Outcome> {
     })
 }
 
-fn show(system: &System, invariant: &Invariant, values: &Values) -> String {
+fn show(system: &System, invariant: &Invariant, values: &[Value]) -> String {
     let each = invariant
         .reads
         .iter()
-        .zip(&values.0)
+        .zip(values)
         .filter_map(|(read, value)| {
             let role = &system.roles[read.role];
             let name = format!("{}.{}", role.name, role.slots[read.slot.index()].name);

@@ -17,7 +17,7 @@ use sessc_ir::value::Value;
 use self::facts::{Candidates, initial};
 pub use self::scene::Scene;
 use self::scene::substitute;
-use super::{Edge, Invariant, System};
+use super::{Edge, Invariant, Role, System};
 use crate::expr::constant;
 use crate::lower::slots_in;
 use crate::progress::{self, Progress};
@@ -56,9 +56,11 @@ pub fn prover(solver: Option<&dyn Solver>) -> Prover<'_> {
     Prover::new(solver, 20_000_000, 200)
 }
 
-/// Whether a condition holds with these values for its slots or inputs.
-fn holds_of(condition: &Expr, value: impl Fn(&Expr) -> Option<Value>) -> bool {
-    let closed = substitute(condition, |part| value(part).map(Expr::Const));
+fn holds_at_first(fact: &Expr, role: &Role) -> bool {
+    let closed = substitute(fact, |part| match part {
+        Expr::Slot(slot) => Some(Expr::Const(initial(role, *slot))),
+        _ => None,
+    });
     closed.and_then(|it| constant(&it)) == Some(Ok(Value::Bool(true)))
 }
 
@@ -95,12 +97,9 @@ impl<'a> Induction<'a> {
         let goals = wholes
             .chain(invariants.iter().flat_map(|it| conjuncts(it)))
             .map(|goal| {
-                let first = |part: &Expr| match part {
-                    Expr::Input(index) => (goal.reads.get(*index as usize))
-                        .map(|it| initial(&system.roles[it.role], it.slot)),
-                    _ => None,
-                };
-                let starts_well = goal.is_of_steps() || holds_of(&goal.holds, first);
+                let first = (goal.reads.iter()).map(|it| initial(&system.roles[it.role], it.slot));
+                let starts_well =
+                    goal.is_of_steps() || goal.holds_of(&Vec::from_iter(first)) == Ok(true);
                 (goal, (!starts_well).then_some(Obstacle::Start))
             });
         let roles = || system.roles.iter();
@@ -168,10 +167,7 @@ impl<'a> Induction<'a> {
     fn settle_facts(&mut self, number: usize) {
         let role = &self.system.roles[number];
         self.arrive(number, 0, |this, candidate| {
-            holds_of(&this.candidates[number].all[candidate], |part| match part {
-                Expr::Slot(slot) => Some(initial(role, *slot)),
-                _ => None,
-            })
+            holds_at_first(&this.candidates[number].all[candidate], role)
         });
         for first in &role.anytime {
             self.arrive(number, *first as usize, |_, _| false);

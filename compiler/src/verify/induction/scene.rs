@@ -94,7 +94,7 @@ impl<'a> Scene<'a> {
         (self
             .before
             .entry((role, slot))
-            .or_insert_with(|| self.problem.symbol(ty)))
+            .or_insert_with(|| self.problem.unbounded_symbol(ty)))
         .clone()
     }
 
@@ -110,7 +110,7 @@ impl<'a> Scene<'a> {
         if !self.after.contains_key(&slot) {
             let (ty, value) = (self.type_of(role, slot), self.bind(&update.value, &payload));
             let symbol = match update.key {
-                Some(_) => self.problem.symbol(ty),
+                Some(_) => self.problem.unbounded_symbol(ty),
                 None => self.problem.define(ty, value),
             };
             self.after.insert(slot, symbol);
@@ -156,7 +156,7 @@ impl<'a> Scene<'a> {
     fn payload(&mut self, edge: &Edge) -> Vec<Expr> {
         self.types(edge)
             .iter()
-            .map(|ty| self.problem.symbol(ty))
+            .map(|ty| self.problem.unbounded_symbol(ty))
             .collect()
     }
 

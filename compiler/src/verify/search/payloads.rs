@@ -17,6 +17,8 @@ const WIDEST_RANGE: i128 = 256;
 const SAMPLES: usize = 6;
 /// The most values that are tried for all the fields of one edge.
 const MOST_TRIES: usize = 10_000;
+/// An edge with more fields that matter than this is not tried.
+const MOST_FIELDS: usize = 200;
 
 pub struct Picker<'a> {
     pub uses: &'a Uses,
@@ -59,8 +61,11 @@ impl Picker<'_> {
         for index in lasting.iter().chain(&passing) {
             payload[*index] = Value::Unknown;
         }
-        let mut picked = Picked::default();
-        if self.may_pass(&payload) {
+        let mut picked = Picked {
+            is_sample: lasting.len() + passing.len() > MOST_FIELDS,
+            ..Picked::default()
+        };
+        if !picked.is_sample && self.may_pass(&payload) {
             self.fill(&lasting, &passing, &mut payload, &mut picked);
         }
         picked

@@ -117,12 +117,15 @@ impl<'a> Space<'a> {
                 self.is_complete = true;
                 break;
             };
+            self.prepare(state);
             self.expand(state);
         }
         Ok(())
     }
 
-    fn add(&mut self, words: Rc<[u32]>, reached_by: Option<Step>, delay: u8) {
+    /// Has the machines find each move that is ready in a state.
+    fn prepare(&mut self, state: u32) {
+        let words = &self.nodes[state as usize].words;
         let (locals, flight) = words.split_at(self.system.roles.len());
         for local in locals {
             self.machines.unfold(*local);
@@ -133,8 +136,11 @@ impl<'a> Space<'a> {
                 }
             }
         }
+    }
+
+    fn add(&mut self, words: Rc<[u32]>, reached_by: Option<Step>, delay: u8) {
         // The analyses keep some bits for each queue and role.
-        let tables = (self.system.queues.len() + locals.len()) / 4;
+        let tables = (self.system.queues.len() + self.system.roles.len()) / 4;
         self.bytes += size_of_val(&words[..]) + 2 * (size_of::<Node>() + OVERHEAD) + tables;
         self.pending.push_back(self.len() as u32);
         self.numbers.insert(words.clone(), self.len() as u32);
@@ -290,9 +296,10 @@ impl<'a> Space<'a> {
         Moment::unpack(self, &self.nodes[state].words)
     }
 
-    /// With their numbers, nearest first.
+    /// The states whose moves are known, with their numbers, nearest first.
     pub fn moments(&self) -> impl Iterator<Item = (usize, Moment<'_, 'a>)> {
-        (0..self.len()).map(|state| (state, self.moment(state)))
+        let known = (0..self.len()).filter(|state| self.nodes[*state].is_expanded);
+        known.map(|state| (state, self.moment(state)))
     }
 
     /// How many states each one stands for, with interchangeable roles exchanged. Image 0 is the

@@ -5,7 +5,7 @@ use super::*;
 
 fn errors(project: &Project) -> Vec<Problem> {
     let mut report = project.ask(|editor, path, _| editor.check(path)).unwrap();
-    report.verify();
+    report.verify(&sessc_compiler::Compiler::new());
     Vec::from_iter(
         report
             .problems()

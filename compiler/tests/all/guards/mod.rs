@@ -6,7 +6,7 @@ mod expressions;
 mod knowledge;
 mod proofs;
 mod refinements;
-mod solver;
+pub mod solver;
 mod support;
 mod timing;
 mod zones;

@@ -1,12 +1,19 @@
 //! What is proved, what is refuted, and what is refused before either.
 
+use sessc_compiler::Compiler;
 use sessc_compiler::verify::{Limits, Outcome};
 
 use super::{USES, answer, answers, check, limits, rendered, system, verify, verify_with};
+use crate::guards::solver::Z3;
 
-/// The answer for the only invariant of B, which talks to an open A.
+/// B, which talks to an open A.
+fn at_b(body: &str) -> String {
+    format!("{USES}local protocol S at B(role A, role B) {{ var n: int = 0; {body} }}")
+}
+
+/// The answer for its only invariant.
 fn of_b(body: &str) -> String {
-    let text = format!("{USES}local protocol S at B(role A, role B) {{ var n: int = 0; {body} }}");
+    let text = at_b(body);
     let limits = Limits {
         states: 3_000,
         ..limits()
@@ -50,6 +57,21 @@ fn old_is_the_value_before_each_step() {
         of_b("invariant old(n) < n; a() from A set n = 1; b() to A;"),
         "refuted"
     );
+}
+
+const SQUARES: &str = "invariant n >= 0; many { a(k: int) from A set n = n + k * k; }";
+
+#[test]
+fn a_product_is_unknown_without_z3() {
+    assert_eq!(of_b(SQUARES), "unknown");
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn z3_proves_a_product() {
+    let (checked, compiler) = (check(&at_b(SQUARES)), Compiler::new().with_solver(Z3));
+    let result = compiler.verify(&checked, limits()).remove(0);
+    assert_eq!(answer(&result.properties[0]), "by induction");
 }
 
 #[test]

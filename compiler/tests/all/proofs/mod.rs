@@ -2,6 +2,7 @@
 
 mod examples;
 mod invariants;
+mod random;
 mod safety;
 
 use std::path::Path;

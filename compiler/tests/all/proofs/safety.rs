@@ -173,6 +173,18 @@ fn a_global_protocol_is_searched_only_if_that_is_asked() {
 }
 
 #[test]
+fn many_payloads_in_each_state_do_not_outrun_the_limits() {
+    let wide = "var n: int = 0; rec X { a(i: int, j: int) to C where i >= 0 && i < 90 && j >= 0 && j < 90 && n >= 0 set n = i * 90 + j; continue X; }";
+    let limits = Limits {
+        states: 100,
+        induction: false,
+        ..limits()
+    };
+    let shown = verify_with(&system("", &[wide]), limits).1;
+    assert!(shown.contains("stopped at 100 states"), "{shown}");
+}
+
+#[test]
 fn a_search_stops_at_its_memory() {
     let counter = "var n: int = 0; rec X { a() to C where n % 7 < 8 set n = n + 1; continue X; }";
     let limits = Limits {
