@@ -10,6 +10,8 @@ import pytest
 from adapters import samples
 from adapters.rust import workspace
 from adapters.typescript.node import install_customer, run
+from harness.broker import Broker
+from harness.certificates import Authority
 from harness.grpc_peers import Server
 from harness.process import Process
 from harness.proxy import Proxy
@@ -25,10 +27,14 @@ def address(process):
 
 
 @pytest.fixture(scope="module")
-def book(tmp_path_factory):
+def customer(tmp_path_factory):
+    return install_customer(tmp_path_factory.mktemp("customer"))
+
+
+@pytest.fixture(scope="module")
+def book(customer, tmp_path_factory):
     """Has the TypeScript customer book with the Python agent, and the provider at an address."""
     folder = tmp_path_factory.mktemp("travel")
-    customer = install_customer(folder)
     package, site = folder / "agent", folder / "site"
     sessc("compile", samples.TRAVEL, "--role", "Agent", "--target", "python", "-o", package)
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
@@ -37,7 +43,15 @@ def book(tmp_path_factory):
     command = ["env", f"PYTHONPATH={site}", sys.executable, program, "127.0.0.1:0"]
     with Process(command, folder) as agent:
         route = f"Agent={address(agent)}"
-        yield lambda provider: run(*customer, "-", route, f"Provider={provider}", cwd=folder)
+        yield lambda provider, *env: run(
+            "env",
+            *env,
+            *customer,
+            "-",
+            route,
+            *([f"Provider={provider}"] if provider else []),
+            cwd=folder,
+        )
     assert agent.stderr == []
 
 
@@ -51,6 +65,20 @@ def test_with_a_provider_in_rust(book, rust_provider, own, tmp_path):
     assert book(address(provider)) == BOOKED
     outcomes = provider.wait_until("the booking", lambda: provider.stdout[1:])
     assert outcomes == ["booked ref-TP1351\n"]
+
+
+def test_with_a_provider_found_under_mutual_tls(book, rust_provider, own, tmp_path):
+    ca = Authority(tmp_path)
+    central, shop, airline = (ca.issue(f"{it}.test", "127.0.0.1") for it in ["b", "shop", "air"])
+    roles = ["--identity=Travel.Customer=shop.test", "--identity=Travel.Provider=air.test"]
+    broker = own(Broker(tmp_path, *central.server_options(), *roles, scheme="https://"))
+    (tmp_path / "both.pem").write_bytes(airline.cert.read_bytes() + airline.key.read_bytes())
+    settings = [f"ca={ca.file}", "certificate=both.pem", "customer=shop.test"]
+    command = [rust_provider, "https://127.0.0.1:0", f"broker=https://{broker.address}", *settings]
+    own(Process(command, tmp_path))
+    assert broker.wait_for("registered")["address"].startswith("https://")
+    secured = [f"TLS={ca.file},{shop.key},{shop.cert}", f"BROKER=https://{broker.address}"]
+    assert book(None, *secured) == BOOKED
 
 
 def test_with_an_unmodified_grpc_provider_behind_a_proxy(book, own, tmp_path):

@@ -10,7 +10,8 @@ from harness.sessc import binary
 
 
 class Broker:
-    def __init__(self, folder: Path, *options: str) -> None:
+    def __init__(self, folder: Path, *options: str, scheme: str = "") -> None:
+        self._scheme = scheme
         self.address = "127.0.0.1:0"
         self._command = [binary("sessc"), "broker", *options]
         self.folder = folder
@@ -18,7 +19,8 @@ class Broker:
 
     def start(self) -> None:
         """After `stop`, on the same port."""
-        self.process = Process([*self._command, f"--listen={self.address}"], self.folder)
+        listen = f"--listen={self._scheme}{self.address}"
+        self.process = Process([*self._command, listen], self.folder)
         self.address = self.wait_for("ready")["listen"]
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:

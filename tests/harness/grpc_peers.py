@@ -30,7 +30,7 @@ def message_classes(proto: Path) -> Mapping[str, Any]:
     return message_factory.GetMessages(list(descriptors.file))
 
 
-def connect(address: str) -> grpc.Channel:
+def connect(address: str, credentials: grpc.ChannelCredentials | None = None) -> grpc.Channel:
     """A channel with a connection of its own, which reconnects promptly and never retries."""
     options = [
         ("grpc.use_local_subchannel_pool", 1),
@@ -38,6 +38,8 @@ def connect(address: str) -> grpc.Channel:
         ("grpc.enable_http_proxy", 0),
         ("grpc.initial_reconnect_backoff_ms", 100),
     ]
+    if credentials:
+        return grpc.secure_channel(address, credentials, options + _ANY_SIZE)
     return grpc.insecure_channel(address, options=options + _ANY_SIZE)
 
 
@@ -51,8 +53,13 @@ class Received:
 class Server(grpc.GenericRpcHandler):
     """Serves unary methods, named as `/package.Service/Method`, and notes each call."""
 
-    def __init__(self, handlers: Mapping[str, Handler], address: str = "127.0.0.1:0") -> None:
-        self.address = address
+    def __init__(
+        self,
+        handlers: Mapping[str, Handler],
+        address: str = "127.0.0.1:0",
+        credentials: grpc.ServerCredentials | None = None,
+    ) -> None:
+        self.address, self._credentials = address, credentials
         self.received: list[Received] = []
         # Methods of other shapes, whose calls are not noted.
         self.streams: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
@@ -63,7 +70,11 @@ class Server(grpc.GenericRpcHandler):
     def start(self) -> None:
         """After `stop`, on the same port."""
         self._server = grpc.server(ThreadPoolExecutor(32), [self], options=_ANY_SIZE)
-        self.address = f"127.0.0.1:{self._server.add_insecure_port(self.address)}"
+        if self._credentials:
+            port = self._server.add_secure_port(self.address, self._credentials)
+        else:
+            port = self._server.add_insecure_port(self.address)
+        self.address = f"127.0.0.1:{port}"
         self._server.start()
 
     def stop(self) -> None:

@@ -1,5 +1,6 @@
 """Programs that run beside a test."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -69,6 +70,10 @@ class Process:
             return attempt()
 
         return wait_until(what, while_running)
+
+    def peak_memory(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         """Its exit code. Afterwards `stdout` and `stderr` are complete."""

@@ -22,20 +22,23 @@ class Proxy:
         upstreams: Mapping[str, str],
         folder: Path,
         options: Sequence[object] = (),
+        secured: Sequence[str] = (),
     ) -> None:
+        """`secured` has the callees whose listeners have TLS."""
         folder.mkdir(exist_ok=True)
         self.folder = folder
         # By callee.
         self.addresses = dict.fromkeys(upstreams, "127.0.0.1:0")
         self._command = [*command, *options]
         self._upstreams = upstreams
+        self._schemes = dict.fromkeys(secured, "https://")
         self._runs: list[Process] = []
         self.start()
 
     def start(self) -> None:
         """After `stop`, on the same ports."""
         routes = [
-            f"--route={callee}={self.addresses[callee]},{upstream}"
+            f"--route={callee}={self._schemes.get(callee, '')}{self.addresses[callee]},{upstream}"
             for callee, upstream in self._upstreams.items()
         ]
         self.process = Process([*self._command, *routes], self.folder)

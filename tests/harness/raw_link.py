@@ -18,17 +18,25 @@ def _frame() -> Any:
 
 
 class RawLink:
-    def __init__(self, address: str, protocol: str, role: str, peer: str, endpoint: str) -> None:
+    def __init__(
+        self,
+        address: str,
+        protocol: str,
+        role: str,
+        peer: str,
+        endpoint: str,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
         self._ends = {"from": role, "to": peer}
         self._outgoing: queue.Queue[Any] = queue.Queue()
         self._unread: list[Any] = []
-        self._channel = connect(address)
+        self._channel = connect(address, credentials)
         link = self._channel.stream_stream(
             "/sessc.v1.SessionWire/Link", _frame().SerializeToString, _frame().FromString
         )
         self.write(hello={"protocol": protocol, "endpoint": endpoint, **self._ends})
         frames = iter(self._outgoing.get, None)
-        self._incoming = link(frames, timeout=PATIENCE, wait_for_ready=True)
+        self._incoming = link(frames, timeout=PATIENCE, wait_for_ready=not credentials)
         try:
             self._read("hello")
         except grpc.RpcError:

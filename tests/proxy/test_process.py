@@ -8,7 +8,6 @@ import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -72,15 +71,10 @@ def put(address, path, chunks, length):
     return response
 
 
-def peak_memory(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
-
-
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 def test_a_gigabyte_arrives_whole_in_flat_memory(own, run, store, tmp_path, mode):
     proxy = own(Proxy([binary("sessc"), *run], {"Store": store}, tmp_path, ["--mode", mode]))
-    before = peak_memory(proxy.process)
+    before = proxy.process.peak_memory()
     digest, block = hashlib.sha256(), os.urandom(MIB - 2)
 
     def chunks():
@@ -91,7 +85,7 @@ def test_a_gigabyte_arrives_whole_in_flat_memory(own, run, store, tmp_path, mode
 
     response = put(proxy.addresses["Store"], "/large", chunks(), 1024 * MIB)
     assert response.headers["Digest"] == digest.hexdigest()
-    assert peak_memory(proxy.process) - before < 32 * MIB
+    assert proxy.process.peak_memory() - before < 32 * MIB
     assert proxy.all_violations() == []
 
 

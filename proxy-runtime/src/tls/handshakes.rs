@@ -178,6 +178,15 @@ pub(crate) fn explain(error: io::Error) -> io::Error {
                 "its certificate is not from a trusted CA, or comes without its intermediates"
             }
             CertificateError::ExpiredContext { .. } => "its certificate has expired",
+            CertificateError::Other(other) => match other.0.downcast_ref() {
+                Some(webpki::Error::CaUsedAsEndEntity) => {
+                    "its certificate is a CA's: issue it with basicConstraints=CA:FALSE"
+                }
+                Some(webpki::Error::UnsupportedCertVersion) => {
+                    "its certificate is of X.509 version 1: issue it with a subjectAltName"
+                }
+                _ => return error,
+            },
             _ => return error,
         },
         Some(Error::AlertReceived(alert)) => match alert {
@@ -185,9 +194,9 @@ pub(crate) fn explain(error: io::Error) -> io::Error {
             AlertDescription::UnknownCA | AlertDescription::DecryptError => {
                 "it does not trust the CA of this end's certificate"
             }
-            AlertDescription::AccessDenied | AlertDescription::BadCertificate => {
-                "it does not accept this end's certificate"
-            }
+            AlertDescription::AccessDenied
+            | AlertDescription::BadCertificate
+            | AlertDescription::CertificateUnknown => "it does not accept this end's certificate",
             AlertDescription::CertificateExpired => "this end's certificate has expired",
             _ => return error,
         },

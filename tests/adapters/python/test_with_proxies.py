@@ -8,6 +8,7 @@ import pytest
 
 from adapters import samples
 from harness.broker import Broker
+from harness.certificates import Authority
 from harness.grpc_peers import Server, connect, failing
 from harness.proxy import Proxy
 from harness.sessc import binary
@@ -98,3 +99,44 @@ async def test_a_grpc_customer_reaches_a_typed_agent_through_its_proxy(
         assert await asyncio.to_thread(booking.reserve) == "r1"
         serving.cancel()
     assert proxy.all_violations() == []
+
+
+async def test_adapters_join_a_broker_and_a_proxy_under_mutual_tls(api, own, protocol, tmp_path):
+    c, a = api(samples.TRAVEL, "Customer"), api(samples.TRAVEL, "Agent")
+    ca, roles = Authority(tmp_path), ["Customer", "Agent", "Provider"]
+    held = {role: ca.issue(f"spiffe://test/{role}", "127.0.0.1") for role in [*roles, "broker"]}
+    grants = [f"{role}=spiffe://test/{role}" for role in roles]
+    options = [*held["broker"].server_options(), *(f"--identity=Travel.{it}" for it in grants)]
+    broker, airline = (
+        own(Broker(tmp_path, *options, scheme="https://")),
+        own(Server(peers.HANDLERS)),
+    )
+    at = f"https://{broker.address}"
+    command = [binary("sessc"), "run", protocol, "--component=Airline", f"--broker={at}"]
+    options = [*held["Provider"].options(), f"--identity={','.join(grants)}"]
+    routes = {"Provider": airline.address}
+    proxy = own(Proxy(command, routes, tmp_path / "proxy", options, secured=["Provider"]))
+
+    def wire(package, holder, **more):
+        return package.SessionWire(broker=at, credentials=holder.channel_credentials(), **more)
+
+    listening = {"listen": "127.0.0.1:0", "server_credentials": held["Agent"].server_credentials()}
+    async with (
+        a.Endpoint(wire(a, held["Agent"], **listening)) as agent,
+        c.Endpoint(wire(c, held["Customer"])) as customer,
+        customer.open() as start,
+    ):
+        serving = asyncio.create_task(agent.serve(advisor(a)))
+        choosing = (await (await start.send_search(origin="a", destination="b")).receive()).next
+        reference, booking = await (await choosing.send_select(flight="BA502")).receive()
+        booked = await booking.send_book(token=reference.ref, card=peers.CARD)
+        assert (await booked.receive()).message == c.Ok()
+        serving.cancel()
+    assert proxy.all_violations() == []
+
+    with pytest.raises(a.Failed, match=r"may not play Travel\.Agent"):
+        async with a.Endpoint(wire(a, held["Customer"])):
+            pass
+    with pytest.raises(ValueError, match="beyond loopback"):
+        async with a.Endpoint(a.SessionWire(listen="0.0.0.0:0")):
+            pass

@@ -1,5 +1,9 @@
 // Books the cheapest flight, after one wrong try. Usage: LISTEN_OR_- [ROLE=ADDRESS…]
+// With TLS=CA,KEY,CERT it shows that certificate, and BROKER=ADDRESS finds its peers.
 
+import { readFileSync } from "node:fs";
+
+import { credentials } from "@grpc/grpc-js";
 import { connect, SessionWire, Violation } from "travel-customer";
 import type { End, SendSearch } from "travel-customer";
 
@@ -30,5 +34,7 @@ async function book(start: SendSearch): Promise<End> {
 
 const [listen = "-", ...routes] = process.argv.slice(2);
 const peers = Object.fromEntries(routes.map((route) => route.split("=") as [string, string]));
-const customer = await connect(new SessionWire({ listen: listen === "-" ? undefined : listen, peers }));
+const [ca, key, cert] = process.env.TLS?.split(",").map((file) => readFileSync(file)) ?? [];
+const secured = { broker: process.env.BROKER, channelCredentials: ca && credentials.createSsl(ca, key, cert) };
+const customer = await connect(new SessionWire({ listen: listen === "-" ? undefined : listen, peers, ...secured }));
 await customer.run(book).finally(() => customer.close());

@@ -23,6 +23,9 @@ async fn main() -> Result<(), Error> {
     for argument in std::env::args().skip(1) {
         network = match argument.split_once('=') {
             Some(("broker", address)) => network.broker(address),
+            Some(("ca", file)) => network.ca(file).client_ca(file),
+            Some(("certificate", file)) => network.certificate(file, file),
+            Some(("customer", name)) => network.identity("Customer", name),
             Some((role, address)) => network.peer(role, address),
             None if argument == "-" => network,
             None => network.listen(argument),

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import ipaddress
 import logging
+import socket
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from typing import Any
@@ -34,6 +36,12 @@ def _channel(address: str, credentials: grpc.ChannelCredentials | None) -> grpc.
     target = f"dns:///{address.removeprefix('https://').rstrip('/')}"
     credentials = credentials or grpc.ssl_channel_credentials()
     return grpc.aio.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+
+
+async def _is_loopback(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]") or "0.0.0.0"
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return all(ipaddress.ip_address(place[0]).is_loopback for *_, place in found)
 
 
 async def _relay(
@@ -154,6 +162,8 @@ class SessionWire:
             except ValueError as error:
                 await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 
+        if not self._server_credentials and not await _is_loopback(address):
+            raise ValueError(f"{address} is beyond loopback, so it needs `server_credentials`")
         methods: dict[str, Any] = {"Link": grpc.stream_stream_rpc_method_handler(link)}
         service = grpc.method_handlers_generic_handler("sessc.v1.SessionWire", methods)
         server = grpc.aio.server(handlers=[service], options=[("grpc.so_reuseport", 0)])

@@ -27,7 +27,7 @@ export interface SessionWireOptions {
   advertise?: string | undefined;
   /** For `https://` addresses. By default they are verified against Node's roots. */
   channelCredentials?: ChannelCredentials | undefined;
-  /** For `listen`, which has no TLS by default. */
+  /** For `listen`, which without them has no TLS and must be on loopback. */
   serverCredentials?: ServerCredentials | undefined;
 }
 
@@ -77,7 +77,7 @@ export class SessionWire implements Transport {
     if (listen !== undefined) this.address = await streams.listen(listen, serverCredentials);
     if (broker !== undefined) {
       const address = advertise ?? this.address ?? "";
-      if (/^(0\.0\.0\.0|\[::\]):/.test(address))
+      if (/^(https:\/\/)?(0\.0\.0\.0|\[::\]):/.test(address))
         throw new RangeError(`peers cannot dial ${address}: set \`advertise\``);
       const { protocol, role, outline } = host;
       this.#broker = new Broker(clientFor(broker, channelCredentials), { protocol, role, endpoint, address, outline });

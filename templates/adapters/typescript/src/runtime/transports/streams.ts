@@ -1,5 +1,6 @@
 // Dials and accepts the session wire's streams, and sees each through its hellos.
 
+import { lookup } from "node:dns/promises";
 import { promisify } from "node:util";
 
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
@@ -44,7 +45,10 @@ export class Streams {
   ) {}
 
   /** Returns the address, with its real port. */
-  async listen(address: string, credentials = ServerCredentials.createInsecure()): Promise<string> {
+  async listen(address: string, tls: ServerCredentials | undefined): Promise<string> {
+    if (!tls && !(await isLoopback(address)))
+      throw new RangeError(`${address} is beyond loopback, so it needs \`serverCredentials\``);
+    const credentials = tls ?? ServerCredentials.createInsecure();
     const server = (this.#server = new Server());
     const link = (call: ServerDuplexStream<Frame, Frame>): void => {
       const end = (): void => {
@@ -59,7 +63,7 @@ export class Streams {
     };
     server.addService({ link: LINK }, { link });
     const port = await promisify(server.bindAsync.bind(server))(address, credentials);
-    return address.replace(/:\d+$/, `:${String(port)}`);
+    return (tls ? "https://" : "") + address.replace(/:\d+$/, `:${String(port)}`);
   }
 
   /** Keeps a stream to the address for as long as it `isWanted`. */
@@ -170,4 +174,10 @@ function faultOf(envelope: NonNullable<Frame["envelope"]>, from: string, to: str
     return `a session's id has 1 to ${String(MAX_KEY_BYTES)} bytes`;
   const inRange = sequence >= 1 && Number.isSafeInteger(sequence) && Number.isSafeInteger(run);
   return inRange ? undefined : "an envelope's sequence or run is out of range";
+}
+
+async function isLoopback(address: string): Promise<boolean> {
+  const host = address.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
+  const found = await lookup(host || "0.0.0.0", { all: true });
+  return found.every((it) => it.address === "::1" || it.address.startsWith("127."));
 }
