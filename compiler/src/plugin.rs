@@ -112,6 +112,8 @@ pub enum Mention<'s> {
     Expression(&'s Expression),
     /// It reads clocks too.
     Timed(&'s Expression),
+    /// It speaks of the whole system, so a name may follow its role or its label: `Bank.balance`.
+    Property(&'s Expression),
     /// An expression in which this name has a meaning of its own.
     Binding(&'s Name, &'s Expression),
 }

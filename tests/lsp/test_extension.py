@@ -78,6 +78,8 @@ def test_the_grammar_has_the_keywords_that_the_compiler_offers(editor, folder):
         "protocol P(role A, role B) { a() from A to B ",
         "local protocol P at A(role A) ",
         "component C plays A { ",
+        "system S { ",
+        "system S { delivery ",
         "wire W: ",
         'wire W: thrift "a.thrift" ',
         "wire W: lines { ",

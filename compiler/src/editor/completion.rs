@@ -148,12 +148,15 @@ impl<'m> Completer<'m> {
         }
     }
 
+    fn is_in(&self, is_meant: impl Fn(&ItemKind) -> bool) -> bool {
+        let mut items = self.model.loaded.files[0].items.iter();
+        items.any(|item| is_meant(&item.kind) && item.span.contains(self.cursor))
+    }
+
     /// The declarations of a kind that can be named here.
     fn visible(&self, kind: Kind) -> Vec<&'m Occurrence> {
         let families = &self.model.symbols.families;
-        let in_component = self.model.loaded.files[0].items.iter().any(|item| {
-            matches!(item.kind, ItemKind::Component(_)) && item.span.contains(self.cursor)
-        });
+        let in_component = self.is_in(|item| matches!(item, ItemKind::Component(_)));
         let is_visible = |it: &&Occurrence| match (self.home, it.home, kind) {
             (Some(own), Some(other), Kind::Role) if !in_component => own == other,
             (Some(own), Some(other), Kind::Type) => own == other,
@@ -200,12 +203,10 @@ impl<'m> Completer<'m> {
         let mut prefixes = Vec::from_iter(modules.map(|(name, file)| (format!("{name}."), file)));
         prefixes.push((String::new(), self.cursor.file));
         for (prefix, file) in prefixes {
-            // After `in`, a protocol is named without its module.
-            let prefix = if self.typed.last() == Some(&"in") {
-                ""
-            } else {
-                &prefix
-            };
+            // Only `do` and `implements` name a protocol with its module.
+            let is_bare = kind == Kind::Protocol
+                && !matches!(self.typed.last(), Some(&("do" | "implements")));
+            let prefix = if is_bare { "" } else { &prefix };
             (members.iter().filter(|it| it.span.file == file))
                 .for_each(|it| self.add_declared(prefix, it));
         }
@@ -259,7 +260,8 @@ impl<'m> Completer<'m> {
     }
 
     fn values(&mut self) {
-        if self.home.is_none() {
+        // A mapping reads the wire, and none of the protocol's values.
+        if self.is_in(|item| matches!(item, ItemKind::Wiring(_))) {
             return;
         }
         // The statement that is being typed is in no tree, so its fields are read off its tokens.

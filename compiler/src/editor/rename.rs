@@ -73,20 +73,23 @@ impl Editor<'_> {
             }
         }
         let is_field = uses.references.values().any(|it| it.kind == Kind::Field);
-        let mappings = uses
-            .models
-            .iter()
-            .flat_map(|model| kept_mappings(model, &uses, &old.text, new));
-        let mappings = BTreeSet::from_iter(mappings.filter(|_| is_field));
-        let mapped = BTreeSet::from_iter(renamed.iter().chain(&mappings).cloned());
-        let mapped = Vec::from_iter(mapped);
-        match self.keeps_meaning(&uses, &mapped, is_field) {
-            Ok(()) => Ok(mapped),
-            // A field that is the whole body, or is opaque, is not found by its name.
-            Err(cause) => (self.keeps_meaning(&uses, &renamed, is_field))
-                .map(|()| renamed)
-                .map_err(|_| cause),
+        let mut edits = BTreeSet::from_iter(renamed);
+        for model in uses.models.iter().filter(|_| is_field) {
+            for (details, source) in unmapped(model, &uses, &old.text) {
+                let mapping =
+                    |name: &str| add_mapping(model, details, &format!("{name} = {source}.{old}"));
+                // A field that is the whole body, or is opaque, is not found by its name.
+                if self
+                    .keeps_meaning(&uses, &[mapping(&old.text)], true)
+                    .is_ok()
+                {
+                    edits.insert(mapping(new));
+                }
+            }
         }
+        let edits = Vec::from_iter(edits);
+        self.keeps_meaning(&uses, &edits, is_field)?;
+        Ok(edits)
     }
 
     /// Asks a question of the files as the edits would leave them.
@@ -180,8 +183,8 @@ fn wires(checked: &Checked) -> Vec<Option<Vec<Wire>>> {
     all.collect()
 }
 
-/// A binding with no mapping finds a field by its name, so it gets one that keeps the old name.
-fn kept_mappings(model: &Model, uses: &Uses, old: &str, new: &str) -> Vec<Edit> {
+/// The bindings that find the field by its name, for want of a mapping, and where each looks.
+fn unmapped<'m>(model: &'m Model, uses: &Uses, old: &str) -> Vec<(&'m Details, &'static str)> {
     let all = &model.symbols.occurrences;
     let is_renamed = |it: &&Occurrence| {
         it.kind == Kind::Field
@@ -198,19 +201,18 @@ fn kept_mappings(model: &Model, uses: &Uses, old: &str, new: &str) -> Vec<Edit> 
             .map(|it| it.symbol)
     };
     let labels = Vec::from_iter(fields.iter().map(|field| label_of(field.span)));
-    let mut edits = Vec::new();
+    let mut found = Vec::new();
     for item in model.loaded.files.iter().flat_map(|file| &file.items) {
         let ItemKind::Wiring(Declaration::Wire(wire)) = &item.kind else {
             continue;
         };
         for (label, details, template) in bindings(wire) {
             if labels.contains(&label_of(label.span)) && details.mapping(old).is_none() {
-                let mapping = format!("{new} = {}.{old}", source(wire, template, old));
-                edits.push(add_mapping(model, details, &mapping));
+                found.push((details, source(wire, template, old)));
             }
         }
     }
-    edits
+    found
 }
 
 /// Each with its label, and the template of its path if it has one.

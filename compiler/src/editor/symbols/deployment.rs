@@ -54,6 +54,11 @@ impl<'a> Finder<'a> {
             .collect()
     }
 
+    fn has_field(&self, label: &Name, name: &Name) -> bool {
+        let mut scopes = self.message_scopes(label).into_iter();
+        scopes.any(|scope| self.known(Kind::Field, scope, &name.text).is_some())
+    }
+
     fn field(&mut self, label: &Name, name: &Name) {
         let own = Scope::Message(None, label.text.clone());
         self.refer_across(Kind::Field, own, self.message_scopes(label), name);
@@ -122,19 +127,13 @@ impl<'a> Finder<'a> {
 
     /// `field`, or `label.field`, perhaps after `latest.` and the sender's role.
     fn path(&mut self, mut path: &[Name], source: Option<&Name>) {
-        let has_first = |label: &&Name| {
-            let mut scopes = self.message_scopes(label).into_iter();
-            scopes.any(|scope| self.known(Kind::Field, scope, &path[0].text).is_some())
-        };
-        if let Some(label) = source.filter(has_first) {
+        if let Some(label) = source.filter(|label| self.has_field(label, &path[0])) {
             return self.field(label, &path[0]);
         }
         if path.len() > 2 && path[0].text == "latest" {
             path = &path[1..];
         }
-        let mut roles =
-            (self.subjects.iter()).flat_map(|id| &self.names.definitions[*id].syntax.roles);
-        if path.len() > 2 && roles.any(|role| role.text == path[0].text) {
+        if path.len() > 2 && self.is_role(&path[0]) {
             self.role(&path[0]);
             path = &path[1..];
         }

@@ -1,6 +1,7 @@
 //! The names in plugins' syntax.
 
 use super::{Finder, Kind, Scope};
+use crate::expr::{self, Expression};
 use crate::plugin::Mention;
 use crate::syntax::tree::{Extension, Name, Signature};
 
@@ -55,6 +56,10 @@ impl<'a> Finder<'a> {
                     .for_each(|it| self.read(it, message, is_timed));
                 self.records(expression, true);
             }
+            Mention::Property(expression) => {
+                self.property(expression, &expression.free_names());
+                self.records(expression, true);
+            }
             Mention::Binding(own, expression) => {
                 let free = expression.free_names().into_iter();
                 (free.filter(|it| it.text != own.text))
@@ -62,6 +67,29 @@ impl<'a> Finder<'a> {
                 self.records(expression, true);
             }
         }
+    }
+
+    fn property(&mut self, expression: &'a Expression, free: &[&Name]) {
+        let is_free = |name: &Name| free.contains(&name);
+        match &expression.kind {
+            expr::Kind::Name(name) if is_free(name) => return self.read(name, None, false),
+            expr::Kind::Member(whole, name) => match &whole.kind {
+                expr::Kind::Name(owner) if is_free(owner) && self.is_role(owner) => {
+                    self.role(owner);
+                    return self.read(name, None, false);
+                }
+                // A label, or a word of the plugin's own.
+                expr::Kind::Name(owner)
+                    if is_free(owner) && self.namesakes(owner, &self.families()).is_empty() =>
+                {
+                    self.label(owner);
+                    return self.read(name, None, false);
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        (expression.operands().into_iter()).for_each(|inner| self.property(inner, free));
     }
 
     pub(super) fn protocol_name(&mut self, name: &Name) {

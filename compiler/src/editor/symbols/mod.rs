@@ -12,6 +12,7 @@ use std::collections::HashMap;
 
 use petgraph::unionfind::UnionFind;
 
+use self::protocols::has_role;
 pub(super) use self::values::site_of;
 use crate::graph::Graph;
 use crate::load::Loaded;
@@ -136,7 +137,8 @@ impl Symbols {
         for occurrence in &mut found.occurrences {
             occurrence.symbol = finder.joined.find_mut(occurrence.symbol);
         }
-        // The header of a local protocol gives each message one of its ends.
+        // Of two at one place the first counts. The header of a local protocol, for one, gives each
+        // message one of its ends.
         (found.occurrences).sort_by_key(|it| (it.span, it.declaration.is_none()));
         found.occurrences.dedup_by_key(|it| it.span);
         found
@@ -210,6 +212,11 @@ impl Finder<'_> {
         definitions.map(|id| self.found.families[*id]).collect()
     }
 
+    fn is_role(&self, name: &Name) -> bool {
+        let mut definitions = self.home.iter().chain(&self.subjects);
+        definitions.any(|id| has_role(self.names.definitions[*id].syntax, name))
+    }
+
     fn role(&mut self, name: &Name) {
         if let Some(home) = self.home {
             self.refer(Kind::Role, Scope::Definition(home), name);
@@ -218,7 +225,7 @@ impl Finder<'_> {
         // An `aux` protocol takes its roles by position, so its names count only if no other's do.
         let syntax = |id: &DefinitionId| self.names.definitions[*id].syntax;
         let mut owners = self.subjects.clone();
-        owners.retain(|id| syntax(id).roles.iter().any(|role| role.text == name.text));
+        owners.retain(|id| has_role(syntax(id), name));
         let only_aux = owners.iter().all(|id| syntax(id).is_aux);
         owners.retain(|id| only_aux || !syntax(id).is_aux);
         let scopes = owners.into_iter().map(Scope::Definition).collect();

@@ -300,6 +300,6 @@ impl<'a> Finder<'a> {
     }
 }
 
-fn has_role(protocol: &Protocol, role: &Name) -> bool {
+pub(super) fn has_role(protocol: &Protocol, role: &Name) -> bool {
     protocol.roles.iter().any(|own| own.text == role.text)
 }

@@ -101,7 +101,7 @@ impl<'a> Finder<'a> {
             }
         }
         for read in reads.iter().filter(|read| !settled.contains(&read.symbol)) {
-            self.join(read.symbol, self.namesakes(read));
+            self.join(read.symbol, self.namesakes(read.name, &read.families));
         }
     }
 
@@ -121,12 +121,12 @@ impl<'a> Finder<'a> {
             .collect()
     }
 
-    /// Every variable and field of that name which the read could see.
-    fn namesakes(&self, read: &Read) -> Vec<usize> {
-        let all = self.numbers.get(&read.name.text).into_iter().flatten();
+    /// Every variable and field of that name in these families.
+    pub(super) fn namesakes(&self, name: &Name, families: &[DefinitionId]) -> Vec<usize> {
+        let all = self.numbers.get(&name.text).into_iter().flatten();
         let visible = all.filter(|((kind, scope), _)| match (kind, scope) {
             (Kind::Variable, Scope::Family(family))
-            | (Kind::Field, Scope::Message(Some(family), _)) => read.families.contains(family),
+            | (Kind::Field, Scope::Message(Some(family), _)) => families.contains(family),
             _ => false,
         });
         visible.map(|(_, symbol)| *symbol).collect()

@@ -7,9 +7,9 @@ mod specify;
 pub mod syntax;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plugin::{Analysis, Lowering, Place, Plugin, Subject, Syntax};
+use crate::plugin::{Analysis, Lowering, Mention, Place, Plugin, Subject, Syntax};
 use crate::syntax::toolkit::{Input, Parsed};
-use crate::syntax::tree::Block;
+use crate::syntax::tree::{Block, Extension};
 use crate::verify::System;
 
 crate::codes! {
@@ -63,6 +63,10 @@ impl Plugin for Invariants {
         _: &dyn Fn(Input<'a>) -> Parsed<'a, Block>,
     ) -> Parsed<'a, Syntax> {
         syntax::parse(place, input)
+    }
+
+    fn mentions<'s>(&self, syntax: &'s Extension) -> Option<Vec<Mention<'s>>> {
+        syntax::mentions(syntax)
     }
 
     /// No proxy checks an invariant.

@@ -9,12 +9,12 @@ use nom::sequence::{delimited, preceded, terminated};
 use super::BAD_SYSTEM;
 use crate::diagnostic::Diagnostic;
 use crate::expr::{Expression, expression};
-use crate::plugin::{Place, Syntax};
+use crate::plugin::{Mention, Place, Syntax};
 use crate::source::Span;
 use crate::syntax::toolkit::{
     Input, Parsed, braced, described, fail, keyword, number, spanned, symbol, word,
 };
-use crate::syntax::tree::Name;
+use crate::syntax::tree::{Extension, Name};
 use crate::verify::Delivery;
 
 /// `invariant name: EXPR;`, with or without the name.
@@ -47,9 +47,29 @@ pub(super) fn parse(place: Place, input: Input<'_>) -> Parsed<'_, Syntax> {
     if place == Place::Statement {
         return stated.map(Syntax::new).parse(input);
     }
-    let name = described("the name of a protocol", word);
+    let name = described("a protocol's name", word);
     let block = preceded(keyword("system"), cut((name, braced(spanned(entry)))));
     (block.map(|(name, entries)| Syntax::new(Block { name, entries }))).parse(input)
+}
+
+pub(super) fn mentions(syntax: &Extension) -> Option<Vec<Mention<'_>>> {
+    if let Some(Stated { holds, .. }) = syntax.get() {
+        return Some(vec![Mention::Property(holds)]);
+    }
+    let Block { name, entries } = syntax.get()?;
+    let mut found = vec![Mention::Protocol(name)];
+    for (entry, _) in entries {
+        match entry {
+            Entry::Invariant(stated) => found.push(Mention::Property(&stated.holds)),
+            Entry::Alone(roles, all) => {
+                found.extend(roles.iter().map(Mention::Role));
+                found.extend(all.iter().map(|stated| Mention::Property(&stated.holds)));
+            }
+            Entry::Capacity(Some((from, to)), _) => found.extend([from, to].map(Mention::Role)),
+            Entry::Capacity(None, _) | Entry::Delivery(_) | Entry::Runs(_) | Entry::NoDeadlock => {}
+        }
+    }
+    Some(found)
 }
 
 fn stated(input: Input<'_>) -> Parsed<'_, Stated> {

@@ -121,6 +121,20 @@ fn variables_and_clocks() {
 }
 
 #[test]
+fn the_names_in_properties() {
+    let text = "use refinements, invariants;
+        protocol Till(role Shop, role Bank) {
+          var sum: int = 0;
+          invariant Bank.sum >= old(Bank.sum);
+          pay(cents: int) from Shop to Bank where cents > 0 set sum = sum + cents;
+        }
+        system Till { queue Shop to Bank <= 1; alone Bank { invariant sum >= 0; } }";
+    for word in ["Till", "Shop", "Bank", "sum", "pay", "cents"] {
+        renames_in(&text.replace(word, &format!("§{word}")));
+    }
+}
+
+#[test]
 fn every_kind_across_files() {
     let files = [
         ("lib.scr", "module lib; type Item { sku: string }
@@ -172,6 +186,15 @@ fn a_wire_keeps_reading_the_old_name() {
     let after = renamed(&format!("use refinements; {text}"), "key").unwrap();
     assert!(after.contains(r#""/x/{id}" { key = path.id };"#), "{after}");
     assert!(after.contains("{ key = body.id,n = body.m};"), "{after}");
+}
+
+#[test]
+fn a_field_that_is_the_whole_body_needs_no_mapping() {
+    let main = r#"protocol P(role A, role B) { ask() from A to B; tell(§n: int) from B to A; }
+        wire T: thrift "s.thrift" { session = connection; ask = request S.ask; tell = reply ask; }
+        link A, B over T;"#;
+    let idl = "service S { i64 ask() }";
+    renames(&[("main.scr", main), ("s.thrift", idl)]);
 }
 
 #[test]

@@ -84,12 +84,14 @@ impl Proofs<'_> {
             .filter(|edge| self.guards.contains_key(edge))
         {
             let goal = Goal::Passes(flow.message(edge));
-            match alone.solve(&self.history.encode(&[], false, &goal).problem) {
+            let encoded = self.history.encode(&[], false, &goal);
+            match alone.solve(&encoded.problem) {
                 Answer::Unsatisfiable => drop(dead.insert(edge, "no values satisfy this guard")),
                 Answer::Unknown => drop(
                     self.open
                         .insert(self.span(edge), "whether anything satisfies this"),
                 ),
+                Answer::Satisfiable(_) if !encoded.needs_more => {}
                 Answer::Satisfiable(_) => {
                     if let Finding::Never = self.history.search(&goal, &in_context) {
                         dead.insert(edge, "no values that can come this far satisfy this guard");
