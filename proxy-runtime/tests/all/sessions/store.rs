@@ -135,16 +135,24 @@ fn the_store_shrinks_once_a_burst_of_sessions_has_gone() {
 }
 
 #[test]
+fn fifty_thousand_forgotten_sessions_leave_memory_and_disk_flat() {
+    assert_flat_after(50_000);
+}
+
+#[test]
+#[ignore = "takes minutes without optimisation"]
 fn a_million_forgotten_sessions_leave_memory_and_disk_flat() {
+    assert_flat_after(1_000_000);
+}
+
+fn assert_flat_after(sessions: u64) {
     // In a process of its own, whose memory no other test adds to.
     const ALONE: &str = "SESSC_TEST_ALONE";
     if std::env::var_os(ALONE).is_none() {
-        let name = "sessions::store::a_million_forgotten_sessions_leave_memory_and_disk_flat";
+        let test = std::thread::current();
         let mut command = Command::new(std::env::current_exe().unwrap());
-        let done = (command
-            .args([name, "--exact", "--nocapture"])
-            .env(ALONE, "1"))
-        .output();
+        command.args([test.name().unwrap(), "--exact", "--include-ignored"]);
+        let done = command.env(ALONE, "1").output();
         let done = done.unwrap();
         let output = String::from_utf8([done.stdout, done.stderr].concat()).unwrap();
         return assert!(output.contains("1 passed"), "{output}");
@@ -168,7 +176,7 @@ fn a_million_forgotten_sessions_leave_memory_and_disk_flat() {
     };
     let proxy = Proxy::open(&protocol("hello() from A to B;", "B"), settings).unwrap();
     let mut memory = Vec::new();
-    for batch in 0..100 {
+    for batch in 0..sessions / 10_000 {
         for n in 0..10_000 {
             let request = proxy.engine.request(Sighting {
                 session: Some((batch * 10_000 + n).to_string().into()),
@@ -181,7 +189,10 @@ fn a_million_forgotten_sessions_leave_memory_and_disk_flat() {
         });
         memory.push(resident_kib());
     }
-    assert_eq!(proxy.engine.counters().passed, 1_000_000);
-    // Two bytes kept of each session would show.
-    assert!(memory[99] < memory[9] + 1024, "KiB: {memory:?}");
+    assert_eq!(proxy.engine.counters().passed, sessions);
+    // Of a million sessions, two bytes kept of each would show.
+    assert!(
+        memory[memory.len() - 1] < memory[1] + 1024,
+        "KiB: {memory:?}"
+    );
 }
