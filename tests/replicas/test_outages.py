@@ -8,7 +8,7 @@ import pytest
 
 from harness.cable import Cable
 from harness.process import free_address, wait_until
-from replicas.shop import PRICE, Reply, Sale, readiness
+from replicas.shop import PRICE, Reply, Sale, metric, readiness
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -34,6 +34,20 @@ def test_enforce_gives_a_retryable_error_and_excuses_the_deadlines(fleet, valkey
     assert fleet.verdicts() == [("order", "Buyer", "order")]
     assert fleet.records("unchecked") == []
     assert len(a.process.stderr) == 2
+
+
+def test_a_held_message_is_refused_when_the_store_goes_and_may_come_again(fleet, valkey, own):
+    cable = own(Cable(valkey.address))
+    [a], [b] = (fleet.start(store, count=1) for store in (cable, valkey))
+    sale = Sale().quoted(a)
+    held = sale.begin(a, "/paid", {})
+    wait_until("it is held", lambda: metric(a, "sessc_held_messages_total") == 1)
+    with cable.unplugged():
+        assert held.result() == 503
+        # The store releases the message, and has yet to hear that it went nowhere.
+        assert sale.order(b) == 200
+    assert sale.paid(b) == 200
+    assert fleet.verdicts() == []
 
 
 def test_observe_goes_unchecked_and_raises_no_alarm_afterwards(fleet, start_valkey):

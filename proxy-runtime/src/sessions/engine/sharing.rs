@@ -6,8 +6,9 @@ use std::sync::Arc;
 use sessc_ir::session::{Arrival, CallId, Failure, Verdict};
 
 use super::{Echoes, Engine, Prepared, Shared};
+use crate::codecs::Side;
 use crate::sessions::call::Decision;
-use crate::sessions::shared::{Kind, Message, Replica, Report, SharedLocation};
+use crate::sessions::shared::{Message, Replica, Report, SharedLocation};
 use crate::sessions::{Call, Edition, Judged, Key, OpenError, Sighting, Table};
 
 pub(super) fn start(
@@ -76,7 +77,7 @@ impl Engine {
             self.edition().clone(),
             self.prepare(sighting, &Echoes::default()),
         );
-        let message = self.message(id, Kind::Request, prepared, move |table, arrival| {
+        let message = self.message(id, Side::Request, prepared, move |table, arrival| {
             table.request(&edition, name.clone(), arrival)
         });
         let decision;
@@ -100,17 +101,17 @@ impl Engine {
         let (own, name) = (key.clone(), sighting.session.take());
         let born = name.clone().map(Key::Named).filter(|born| *born != key);
         let prepared = self.prepare(sighting, echoes);
-        let message = self.message(id, Kind::Reply { born }, prepared, move |table, arrival| {
+        let message = self.message(id, Side::Reply, prepared, move |table, arrival| {
             let (key, verdict) = table.reply(own.clone(), name.clone(), arrival)?;
             Ok((Some(key), verdict))
         });
-        replica.judge(key, message).await
+        replica.judge(key, Message { born, ..message }).await
     }
 
     fn message(
         &self,
         call: CallId,
-        kind: Kind,
+        side: Side,
         Prepared {
             mut arrival,
             shown,
@@ -127,7 +128,8 @@ impl Engine {
             call,
             trace_id,
             mode: arrival.mode,
-            kind,
+            side,
+            born: None,
             step: Box::new(move |table| {
                 let earlier = table.effects.records.len();
                 let judged = table.tracing(call, trace_id, |table| step(table, arrival.clone()));

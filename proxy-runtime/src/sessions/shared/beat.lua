@@ -47,9 +47,10 @@ redis.call('HSET', meta, 'last', now)
 redis.call('HSET', members, replica, standing .. ' ' .. now .. ' ' .. caught_up)
 
 local listed = {}
+local resumed = redis.call('HGET', meta, 'resumed') or 0
 local all = redis.call('HGETALL', members)
 for index = 1, #all, 2 do
-  if now - string.match(all[index + 1], ' (%d+)') > LISTED then
+  if now - math.max(string.match(all[index + 1], ' (%d+)'), resumed) > LISTED then
     redis.call('HDEL', members, all[index])
   end
   table.insert(listed, all[index] .. ' ' .. all[index + 1])

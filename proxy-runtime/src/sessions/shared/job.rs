@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use sessc_ir::Time;
 use sessc_ir::monitor::MessageId;
-use sessc_ir::session::{CallId, Ending, Mode, Verdict};
+use sessc_ir::session::{CallId, Ending, Failure, Mode, Verdict};
 use tokio::sync::oneshot;
 
 use super::findings::Finding;
 use crate::TraceId;
+use crate::codecs::Side;
 use crate::sessions::call::{Decision, Release};
 use crate::sessions::{Edition, Key, Table};
 
@@ -23,14 +24,11 @@ pub struct Message {
     pub call: CallId,
     pub trace_id: Option<TraceId>,
     pub mode: Mode,
-    pub kind: Kind,
+    pub side: Side,
+    /// The key that a reply gives the session, if it is another one.
+    pub born: Option<Key>,
     /// Gives the key that the call goes on under.
     pub step: Step<io::Result<(Option<Key>, Verdict)>>,
-}
-
-pub enum Kind {
-    Request,
-    Reply { born: Option<Key> },
 }
 
 pub type Answer = oneshot::Sender<(Option<Key>, Decision)>;
@@ -73,10 +71,19 @@ impl Message {
         self.mode == Mode::Observe
     }
 
-    pub fn born(&self) -> Option<&Key> {
-        match &self.kind {
-            Kind::Request => None,
-            Kind::Reply { born } => born.as_ref(),
+    /// Whether it goes nowhere unless somebody hears its verdict.
+    pub fn is_enforced_request(&self) -> bool {
+        !self.is_observed() && self.side == Side::Request
+    }
+}
+
+impl Task {
+    /// What the session must be told of a message that was refused for want of the store.
+    pub fn refused(call: CallId, side: Side, maybe_stored: bool) -> Option<Task> {
+        let never_sent = Task::End(call, Ending::Failed(Failure::Definite), None);
+        match side {
+            Side::Request => maybe_stored.then_some(never_sent),
+            Side::Reply => Some(Task::Undelivered { call, maybe_stored }),
         }
     }
 }
@@ -108,7 +115,7 @@ impl Job {
     /// The other key that the session may move to.
     pub fn born(&self) -> Option<&Key> {
         match &self.task {
-            Task::Judge(message, _) => message.born(),
+            Task::Judge(message, _) => message.born.as_ref(),
             _ => None,
         }
     }

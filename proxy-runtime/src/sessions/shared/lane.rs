@@ -1,23 +1,25 @@
 //! The jobs of one session in this replica, done in the order in which they came.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use sessc_ir::Time;
-use sessc_ir::session::{CallId, Ending, Failure, Verdict};
+use sessc_ir::session::Verdict;
 use tokio::sync::{Notify, oneshot};
 
 use super::commit::Failed;
-use super::job::{Answer, Job, Kind, Message, Task};
+use super::held::Held;
+use super::job::{Answer, Job, Message, Task};
 use super::node::Node;
 use super::partition::Partition;
 use super::stored::{Found, Place};
 use super::transaction::{Fate, Outcome};
-use super::{BEAT, Report, TIMEOUT};
+use super::{BEAT, Report, TIMEOUT, unavailable};
+use crate::codecs::Side;
 use crate::records::{Record, Subject};
-use crate::sessions::call::{Decision, Release};
+use crate::sessions::call::Decision;
 use crate::sessions::{Key, Refusal};
 
 /// Jobs in one transaction.
@@ -48,7 +50,7 @@ pub struct Runner {
     found: Found,
     has_open_calls: bool,
     appeals: Vec<Job>,
-    held: HashMap<CallId, Release>,
+    held: Held,
     pause: Duration,
     next_look: Instant,
 }
@@ -56,10 +58,6 @@ pub struct Runner {
 fn oldest_news<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<Instant> {
     let news = jobs.into_iter().filter(|job| job.is_news());
     news.map(|job| job.at).min()
-}
-
-fn unavailable() -> Refusal {
-    Refusal::Unavailable("the proxy cannot use its session store".into())
 }
 
 impl Lane {
@@ -103,7 +101,7 @@ impl Runner {
             found: Found::default(),
             has_open_calls: false,
             appeals: Vec::new(),
-            held: HashMap::new(),
+            held: Held::default(),
             pause: FIRST_PAUSE,
             next_look: Instant::now(),
         }
@@ -140,9 +138,8 @@ impl Runner {
         self.next_look = Instant::now() + self.pause;
         self.pause = BEAT.min(self.pause * 2);
         self.lane.put_back(std::mem::take(&mut self.appeals));
-        for (call, _) in self.held.extract_if(|_, release| release.is_closed()) {
-            let cancelled = Ending::Failed(Failure::Indefinite);
-            self.lane.push(Job::new(Task::End(call, cancelled, None)));
+        for task in self.held.drop_cancelled() {
+            self.lane.push(Job::new(task));
         }
         if !self.held.is_empty() && self.pause < BEAT {
             self.lane.push(Job::new(Task::Look));
@@ -159,9 +156,7 @@ impl Runner {
         let _turn = node.room.acquire().await;
         let mut jobs = self.lane.next_batch();
         jobs.retain(|job| match &job.task {
-            Task::Judge(message, answer) if matches!(message.kind, Kind::Request) => {
-                message.is_observed() || !answer.is_closed()
-            }
+            Task::Judge(message, answer) => !(message.is_enforced_request() && answer.is_closed()),
             _ => true,
         });
         let is_stale = |job: &Job| {
@@ -204,7 +199,7 @@ impl Runner {
                 (Task::Judge(message, answer), Fate::Judged(key, verdict)) => {
                     report.verdicts.push(verdict.clone());
                     let moved_to = key.as_ref().filter(|_| outcome.moved);
-                    let decision = self.decide(message.call, verdict, moved_to);
+                    let decision = self.decide(&message, verdict, moved_to);
                     answers.push((message, answer, key, decision));
                     if outcome.moved {
                         self.lane.put_back(vec![Job::at(Task::Vacate, job.at)]);
@@ -214,12 +209,12 @@ impl Runner {
                     let _ = answer.send((None, Decision::Made(Err(unavailable()))));
                 }
                 (Task::End(call, _, stored), _) => {
-                    self.held.remove(&call);
+                    self.held.remove(call);
                     let _ = stored.map(|stored| stored.send(()));
                 }
                 (Task::Ask(_, answer), Fate::Told(truth)) => drop(answer.send(truth)),
                 (Task::Await(call, release), _) => {
-                    self.held.insert(call, release);
+                    self.held.insert(call, Side::Reply, release);
                     self.look_soon();
                 }
                 _ => {}
@@ -227,17 +222,14 @@ impl Runner {
         }
         let mut releases = Vec::new();
         for (call, verdict) in outcome.letters {
-            if let Some(release) = self.held.remove(&call) {
+            if let Some(release) = self.held.remove(call) {
                 report.verdicts.push(verdict.clone());
                 releases.push((release, Decision::of(verdict)));
             } else if let Verdict::Refused(refusal) = verdict {
                 report.aborted.push((call, Refusal::Violation(refusal)));
             }
         }
-        // Other replicas took this one for dead, or the store has lost the session.
-        let is_lost = |call: &CallId, _: &mut _| !outcome.open_calls.contains(call);
-        let lost = self.held.extract_if(is_lost);
-        releases.extend(lost.map(|(_, release)| (release, Err(unavailable()))));
+        self.held.keep_only(&outcome.open_calls);
         self.has_open_calls = !outcome.open_calls.is_empty();
         for finding in outcome.findings {
             report.effects.records.extend(partition.keep_back(finding));
@@ -246,10 +238,11 @@ impl Runner {
         // Counted first, so that whoever has an answer finds it in the counters.
         (self.node.report)(report);
         for (message, answer, key, decision) in answers {
-            let is_unheard = answer.send((key, decision)).is_err();
-            if is_unheard && !message.is_observed() && matches!(message.kind, Kind::Request) {
-                let cancelled = Ending::Failed(Failure::Definite);
-                (self.lane).push(Job::new(Task::End(message.call, cancelled, None)));
+            if answer.send((key, decision)).is_err()
+                && message.is_enforced_request()
+                && let Some(task) = Task::refused(message.call, message.side, true)
+            {
+                self.lane.push(Job::new(task));
             }
         }
         for (release, result) in releases {
@@ -257,15 +250,16 @@ impl Runner {
         }
     }
 
-    fn decide(&mut self, call: CallId, verdict: Verdict, moved_to: Option<&Key>) -> Decision {
+    fn decide(&mut self, message: &Message, verdict: Verdict, moved_to: Option<&Key>) -> Decision {
         if verdict != Verdict::Held {
             return Decision::Made(Decision::of(verdict));
         }
         let (release, turn) = oneshot::channel();
         if let Some(key) = moved_to {
-            self.node.post(key, Job::new(Task::Await(call, release)));
+            self.node
+                .post(key, Job::new(Task::Await(message.call, release)));
         } else {
-            self.held.insert(call, release);
+            self.held.insert(message.call, message.side, release);
             self.look_soon();
         }
         Decision::Held(turn)
@@ -299,6 +293,9 @@ impl Runner {
             is_unfollowed |= matches!(task, Some(Task::Unfollow));
             kept.extend(task.filter(|_| !is_moot).map(|task| Job::at(task, job.at)));
         }
+        if partition.is_down() || maybe_stored {
+            kept.extend(self.held.refuse_all().map(Job::new));
+        }
         if partition.is_overfull() && kept.iter().any(Job::is_news) {
             partition.forget();
             kept.retain(|job| !job.is_news());
@@ -326,7 +323,7 @@ impl Runner {
         at: Instant,
         maybe_stored: bool,
     ) -> Option<Task> {
-        if let Some(born) = message.born()
+        if let Some(born) = &message.born
             && (maybe_stored || message.is_observed())
         {
             self.node.post(born, Job::at(Task::Unfollow, at));
@@ -335,12 +332,6 @@ impl Runner {
             return Some(Task::Unfollow);
         }
         let _ = answer.send((None, Decision::Made(Err(unavailable()))));
-        let call = message.call;
-        match message.kind {
-            Kind::Request => {
-                maybe_stored.then_some(Task::End(call, Ending::Failed(Failure::Definite), None))
-            }
-            Kind::Reply { .. } => Some(Task::Undelivered { call, maybe_stored }),
-        }
+        Task::refused(message.call, message.side, maybe_stored)
     }
 }

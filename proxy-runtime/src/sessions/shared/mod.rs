@@ -11,6 +11,7 @@ mod catalog;
 mod clock;
 mod commit;
 mod findings;
+mod held;
 mod job;
 mod lane;
 mod location;
@@ -29,7 +30,7 @@ use sessc_ir::session::{CallId, Verdict};
 
 use super::Refusal;
 use super::table::Effects;
-pub(super) use job::{Kind, Message};
+pub(super) use job::Message;
 pub use location::SharedLocation;
 pub(super) use replica::{Replica, check_edition, read_secret};
 
@@ -76,6 +77,10 @@ impl Trouble {
             is_lasting: true,
         }
     }
+}
+
+fn unavailable() -> Refusal {
+    Refusal::Unavailable("the proxy cannot use its session store".into())
 }
 
 fn text(bytes: &[u8]) -> &str {

@@ -8,10 +8,11 @@ use sessc_ir::session::{CallId, Ending, Failure, Session, Verdict};
 
 use super::clock::StoreClock;
 use super::findings::Finding;
-use super::job::{Job, Kind, Message, Task};
+use super::job::{Job, Message, Task};
 use super::node::Node;
 use super::roster::{ReplicaId, Roster};
 use super::stored::{Found, Kept, Stored};
+use crate::codecs::Side;
 use crate::records::{Record, RecordEvent};
 use crate::sessions::table::Effects;
 use crate::sessions::{Key, Table};
@@ -267,9 +268,9 @@ impl<'a> Transaction<'a> {
 
     fn judge(&mut self, message: &Message, callers: &[ReplicaId], at: Time) -> Fate {
         let Setting { roster, node, .. } = *self.at;
-        match message.kind {
-            Kind::Request if self.may_resume_forgotten(message) => self.unfollow(Some(FORGOTTEN)),
-            Kind::Reply { .. } if self.was_lost(message.call) => match message.is_observed() {
+        match message.side {
+            Side::Request if self.may_resume_forgotten(message) => self.unfollow(Some(FORGOTTEN)),
+            Side::Reply if self.was_lost(message.call) => match message.is_observed() {
                 true => self.unfollow(Some(MISSED)),
                 false => return Fate::Lost,
             },
