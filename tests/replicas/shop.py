@@ -21,6 +21,8 @@ PRICE = 7
 class Seller(ThreadingHTTPServer):
     """Each call says how it is to be answered."""
 
+    request_queue_size = 128
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"

@@ -85,17 +85,18 @@ def test_a_password_is_in_no_error_or_help(start_valkey, tmp_path):
 
 def test_a_cluster_shares_the_sessions_out_and_fails_node_by_node(fleet, start_valkey):
     ports = [address.split(":")[1] for address in free_addresses(6)]
-    options = ["--cluster-enabled", "yes", "--requirepass", "pw", "--cluster-port"]
+    options = ["--cluster-enabled", "yes", "--cluster-port"]
     nodes = [
         start_valkey(*options, bus, name=f"node-{port}", address=f"127.0.0.1:{port}")
         for port, bus in zip(ports[:3], ports[3:], strict=True)
     ]
-    login = ("-a", "pw", "--no-auth-warning")
-    nodes[0].cli(*login, "--cluster", "create", *(it.address for it in nodes), "--cluster-yes")
-    a, b = (fleet.start(f"redis://:pw@{node.address}", count=1)[0] for node in nodes[:2])
+    for node in nodes:
+        node.cli("ACL", "SETUSER", "sessc", "on", ">pw", *RIGHTS)
+    nodes[0].cli("--cluster", "create", *(it.address for it in nodes), "--cluster-yes")
+    a, b = (fleet.start(f"redis://sessc:pw@{node.address}", count=1)[0] for node in nodes[:2])
     fleet.wait_until("ok")
     sales = [Sale().quoted(a) for _ in range(40)]
-    assert all(node.cli(*login, "KEYS", "*:session:*") for node in nodes)
+    assert all(node.cli("KEYS", "*:session:*") for node in nodes)
 
     os.kill(nodes[2].pid, signal.SIGSTOP)
     fleet.wait_until("store down")
@@ -107,6 +108,7 @@ def test_a_cluster_shares_the_sessions_out_and_fails_node_by_node(fleet, start_v
     for sale, status in zip(sales, statuses, strict=True):
         assert sale.order(a) == {200: 409, 503: 200}[status]
     assert fleet.verdicts() == [("order", "Buyer", "order")] * statuses.count(200)
+    assert [node.cli("ACL", "LOG") for node in nodes] == [""] * 3
 
 
 def test_the_store_sees_no_secret_and_no_session_key(fleet, start_valkey, tmp_path):

@@ -141,9 +141,9 @@ def test_many_runs_of_one_session_all_count(fleet, valkey):
         "  ask = request": '  add = request POST "/add";\n  ask = request',
     }
     replicas, sale = fleet.start(valkey, count=3, edits=counted), Sale()
-    with ThreadPoolExecutor(4) as pool:
-        statuses = pool.map(lambda n: sale.call(replicas[n % 3], "/add", {}), range(90))
-        assert set(statuses) == {200}
+    with ThreadPoolExecutor(12) as pool:
+        statuses = list(pool.map(lambda n: sale.call(replicas[n % 3], "/add", {}), range(90)))
+    assert statuses == [200] * 90
     assert [sale.call(replicas[0], "/ask", {"total": n}) for n in (89, 91, 90)] == [409, 409, 200]
 
 
