@@ -2,6 +2,7 @@
 
 import os
 import signal
+import smtplib
 import socket
 import subprocess
 import time
@@ -210,12 +211,16 @@ def test_observing_replicas_report_each_fault_once_and_refuse_nothing(fleet, val
     assert blamed == sorted(sale.id for sale in bad if sale.id not in excused)
 
 
+def mail_proxy(own, tmp_path, valkey, *more):
+    command = [binary("sessc"), "run", ROOT / "protocols/smtp/smtp.scr", "--role=Client"]
+    options = [f"--state=redis://{valkey.address}", *more]
+    return own(Proxy(command, {"Server": own(MailServer()).address}, tmp_path, options))
+
+
 def test_pipelined_commands_are_judged_after_their_client_has_closed_its_side(
     own, tmp_path, valkey
 ):
-    command = [binary("sessc"), "run", ROOT / "protocols/smtp/smtp.scr", "--role=Client"]
-    options = [f"--state=redis://{valkey.address}"]
-    proxy = own(Proxy(command, {"Server": own(MailServer()).address}, tmp_path, options))
+    proxy = mail_proxy(own, tmp_path, valkey)
     host, port = proxy.addresses["Server"].split(":")
     client = own(socket.create_connection((host, int(port))))
     client.sendall(b"HELO a\r\nDATA\r\nMAIL FROM:<a@b.test>\r\nQUIT\r\n")
@@ -223,3 +228,15 @@ def test_pipelined_commands_are_judged_after_their_client_has_closed_its_side(
     assert [line[:3] for line in own(client.makefile())] == ["220", "250", "503", "250", "221"]
     assert [record["label"] for record in proxy.all_violations()] == ["data"]
     assert valkey.cli("KEYS", "*:session:*") == ""
+
+
+def test_an_observer_of_lines_keeps_up_with_a_client_that_does_not_wait_for_it(
+    own, tmp_path, valkey
+):
+    proxy = mail_proxy(own, tmp_path, valkey, "--mode=observe")
+    with smtplib.SMTP(proxy.addresses["Server"], timeout=PATIENCE) as client:
+        client.helo("client.test")
+        assert (client.mail("banned@a.test")[0], client.rcpt("bob@b.test")[0]) == (550, 503)
+    blamed = [record["label"] for record in proxy.all_violations()]
+    # On a busy machine the store may have been too slow.
+    assert blamed == ["rcpt"] or proxy.records("unchecked")

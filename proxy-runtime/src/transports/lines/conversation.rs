@@ -11,6 +11,7 @@ use sessc_ir::wire::Next;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 
 use super::edition::Edition;
+use super::errand::Errand;
 use super::reader::{Line, Lines};
 use super::terminator::{Found, Terminator};
 use super::unheard::Unheard;
@@ -70,6 +71,7 @@ pub(super) struct Conversation<'a, CR, CW, SR, SW> {
     /// Whether the latest command ended in CRLF, as the lines of its body then must.
     crlf: bool,
     unheard: Unheard,
+    pub errand: Errand,
 }
 
 impl<'a, CR, CW, SR, SW> Conversation<'a, CR, CW, SR, SW>
@@ -94,6 +96,7 @@ where
             session,
             crlf: true,
             unheard: Unheard::default(),
+            errand: Errand::default(),
         }
     }
 
@@ -153,7 +156,7 @@ where
         self.unheard.undo_before(self.client.lines.taken());
         let first = self.client_line().await?;
         self.visitor.has_spoken();
-        self.edition.follow(&first).await;
+        self.errand.run(self.edition.follow(&first)).await;
         if first.cut {
             self.edition.route.counters.count(Event::HeaderLimit);
         }
@@ -272,7 +275,7 @@ where
                 self.unheard.add(call, self.client.lines.arrived().await);
                 Ok(())
             }
-            (Some(call), outcome) => settle(call, outcome).await,
+            (Some(call), outcome) => self.errand.run(settle(call, outcome)).await,
             (None, _) => Ok(()),
         };
         if verdict.is_ok() {
@@ -348,9 +351,9 @@ where
             self.session.clone_from(&sighting.session);
         }
         let engine = &self.edition.route.engine;
-        self.unheard.make_way(engine, &sighting).await;
+        (self.errand.run(self.unheard.make_way(engine, &sighting))).await;
         self.client.writer.flush().await?;
-        let judged = engine.submit(sighting).await;
+        let judged = self.errand.run(engine.submit(sighting)).await;
         tokio::select! {
             biased;
             verdict = judged.turn() => Ok(verdict),

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod edition;
+mod errand;
 mod reader;
 mod terminator;
 mod translating;
@@ -18,6 +19,7 @@ use super::{Draining, Event, Halves, Lane, Visitor, linger};
 use crate::codecs::Origin;
 use conversation::{Conversation, Ending, Peer};
 use edition::Edition;
+use errand::Errand;
 
 /// How far one side may run ahead of an observer that is waiting for the other.
 const OBSERVER_BACKLOG: usize = 1 << 20;
@@ -94,7 +96,7 @@ async fn observe(
     client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) {
-    let overrun = Cell::new(false);
+    let (overrun, errand) = (Cell::new(false), Errand::default());
     let (commands, commands_seen) = tokio::io::duplex(OBSERVER_BACKLOG);
     let (replies, replies_seen) = tokio::io::duplex(OBSERVER_BACKLOG);
     let relay = async {
@@ -112,6 +114,7 @@ async fn observe(
         let (mut client, mut server) = (peer(commands_seen), peer(replies_seen));
         let mut conversation =
             Conversation::new(edition, visitor, session, &mut client, &mut server);
+        conversation.errand = errand.clone();
         tokio::select! {
             biased;
             // No waker is needed: whoever sets this runs in the same task, and then yields.
@@ -125,7 +128,7 @@ async fn observe(
             _ = conversation.follow() => {}
         }
     };
-    tokio::join!(relay, follow);
+    tokio::join!(biased; follow, errand.between(relay));
 }
 
 /// Feeds the observer without ever waiting for it.
