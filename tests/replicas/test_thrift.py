@@ -2,6 +2,7 @@
 
 import socket
 
+from common.ttypes import Colour
 from store import Store
 from store.ttypes import Item
 
@@ -30,7 +31,7 @@ def test_a_client_that_closes_its_side_after_a_call_gets_the_reply(own, tmp_path
     proxy = own(Proxy(command, {"S": server}, tmp_path, [f"--state=redis://{valkey.address}"]))
     connection = own(stores.dial(proxy.addresses["S"]))
     client = Store.Client(stores.thrift_protocol(connection, STYLE))
-    client.send_put("key", Item(id=1, name="tea"))
+    client.send_put("key", Item(id=1, name="tea", colour=Colour.GREEN))
     connection.shutdown(socket.SHUT_WR)
     assert client.recv_put().name == "tea"
     assert proxy.all_violations() == []

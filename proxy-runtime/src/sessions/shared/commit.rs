@@ -1,6 +1,6 @@
 //! Runs a transaction until the store takes it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sessc_ir::session::CallId;
 
@@ -14,6 +14,9 @@ use super::transaction::{self, Outcome, Setting, Write};
 use super::{PARTITIONS, Trouble, text};
 use crate::sessions::Key;
 use crate::sessions::evicted::CAPACITY;
+
+/// Between two tries at a session whose turn another replica has.
+const TURN_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Failed {
@@ -46,6 +49,8 @@ impl Node {
             let (own, other) = tokio::join!(self.read(place, found), self.read(born, &former));
             (*found, former) = (own?, other?);
         }
+        // The first try is only a guess, so to lose it is no sign of a race.
+        let mut wants_turn = false;
         while began.elapsed() < TIMEOUT {
             let stored = self.open(place, found).await?;
             if let Some((_, born)) = &born {
@@ -71,14 +76,14 @@ impl Node {
                 _ => (place, &mut *found),
             };
             let write = outcome.write.take();
-            let (now, is_done) = match self.swap(place, found, write.as_ref()).await? {
+            let (now, is_done) = match self.swap(place, found, write.as_ref(), wants_turn).await? {
                 Swapped::Done(now) => (now, true),
                 Swapped::Differs(now) => {
                     let stored = self.common.vault.open_session(&now);
                     (now, stored.is_some_and(|it| it.commits.contains(&token)))
                 }
             };
-            *found = now;
+            (*found, wants_turn) = (now, true);
             if is_done {
                 return Ok(outcome);
             }
@@ -105,7 +110,7 @@ impl Node {
 
     async fn read(&self, place: &Place, guess: &Found) -> Result<Found, Failed> {
         let (Swapped::Done(found) | Swapped::Differs(found)) =
-            self.swap(place, guess, None).await?;
+            self.swap(place, guess, None, false).await?;
         Ok(found)
     }
 
@@ -114,6 +119,7 @@ impl Node {
         place: &Place,
         expected: &Found,
         write: Option<&Write>,
+        wants_turn: bool,
     ) -> Result<Swapped, Failed> {
         let partition = self.partition(place);
         if partition.is_down() {
@@ -124,7 +130,7 @@ impl Node {
             let published = self.publish(partition, &edition).await;
             published.map_err(|trouble| self.failure(place, &trouble, false))?;
         }
-        let swapped = self.run_swap(place, expected, write).await;
+        let swapped = self.run_swap(place, expected, write, wants_turn).await;
         swapped.map_err(|trouble| self.failure(place, &trouble, write.is_some()))
     }
 
@@ -133,14 +139,18 @@ impl Node {
         place: &Place,
         expected: &Found,
         write: Option<&Write>,
+        wants_turn: bool,
     ) -> Result<Swapped, Trouble> {
         let partition = self.partition(place);
         let names = ["timers", "spare", "evicted", "editions"];
         let mut keys = vec![partition.key(format_args!("session:{}", place.id))];
         keys.extend(names.map(|name| partition.key(name)));
+        keys.push(partition.key(format_args!("turn:{}", place.id)));
         keys.push(partition.count_key(self.common.me));
         let counted = partition.counted.get().to_string();
-        let mut arguments = vec![place.id.as_bytes(), counted.as_bytes(), expected.version()];
+        let me = self.common.me.0.to_string();
+        let mut arguments = vec![place.id.as_bytes(), me.as_bytes(), counted.as_bytes()];
+        arguments.extend([expected.version(), if wants_turn { b"yes" } else { b"" }]);
 
         let mut value = expected.clone();
         let details;
@@ -166,7 +176,18 @@ impl Node {
             );
             keys.extend(write.addressees.iter().map(|id| partition.mailbox_key(*id)));
         }
-        let rows = self.valkey.run(&self.swap, &keys, &arguments).await?;
+        let began = Instant::now();
+        let mut rows = self.valkey.run(&self.swap, &keys, &arguments).await?;
+        while rows == [[b"busy"]] {
+            if began.elapsed() > TIMEOUT / 2 {
+                return Ok(Swapped::Differs(expected.clone()));
+            }
+            tokio::time::sleep(TURN_PAUSE).await;
+            if let Some(wants_turn) = arguments.get_mut(4) {
+                *wants_turn = b"yes";
+            }
+            rows = self.valkey.run(&self.swap, &keys, &arguments).await?;
+        }
         let mut row = rows.into_iter().flatten();
         match (text(&row.next().unwrap_or_default()), row.next()) {
             ("same", _) => Ok(Swapped::Done(value)),

@@ -1,11 +1,18 @@
 -- Replaces a session if it is still the version that the replica last saw.
 -- Times are in milliseconds. A version is the start of a value: its format and its nonce.
-local session, timers, spare, evicted, editions, count = unpack(KEYS, 1, 6)
-local id, counted, expected, value, deadline, wakeup, linger, spare_since, edition, evictions =
-  unpack(ARGV)
+local session, timers, spare, evicted, editions, turn, count = unpack(KEYS, 1, 7)
+local id, replica, counted, expected, wants_turn, value, deadline, wakeup, linger, spare_since,
+  edition, evictions = unpack(ARGV)
 
 if tonumber(redis.call('GET', count) or 0) < tonumber(counted) then
   return { { 'forgotten' } }
+end
+-- A replica that has lost a race gets the next turn, or it could lose every one.
+local holder = redis.call('GET', turn)
+if holder == replica then
+  redis.call('DEL', turn)
+elseif holder and value then
+  return { { 'busy' } }
 end
 local found = redis.call('GETRANGE', session, 0, 24)
 -- A timer with no session is left when the server drops a key for want of memory.
@@ -13,9 +20,12 @@ if found == '' and (redis.call('ZSCORE', evicted, id) or redis.call('ZSCORE', ti
   found = 'evicted'
 end
 if found ~= expected then
+  if wants_turn ~= '' then
+    redis.call('SET', turn, replica, 'NX', 'PX', 250)
+  end
   return { { 'differs', redis.call('GET', session) or found } }
 end
-if not deadline then
+if not value then
   return { { 'same' } }
 end
 
@@ -52,7 +62,7 @@ if evictions ~= '' then
   add(evicted, now, id)
   redis.call('ZREMRANGEBYRANK', evicted, 0, -evictions - 1)
 end
-for mailbox = 7, #KEYS do
+for mailbox = 8, #KEYS do
   redis.call('SADD', KEYS[mailbox], id)
   redis.call('PEXPIRE', KEYS[mailbox], 60000)
 end

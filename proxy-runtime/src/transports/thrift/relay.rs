@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use sessc_ir::wire::{Source, ThriftFormat};
@@ -54,6 +54,8 @@ struct Relay<'a> {
     client: Mutex<Writer>,
     due: RefCell<VecDeque<Due>>,
     progress: Notify,
+    /// Held while a shared store judges a call whose reply has come, so that no call gets between.
+    judging_late: Mutex<()>,
 }
 
 pub(super) async fn serve(
@@ -79,6 +81,7 @@ pub(super) async fn serve(
         client: Mutex::new(client),
         due: RefCell::default(),
         progress: Notify::new(),
+        judging_late: Mutex::new(()),
     };
     let mut replies = pin!(relay.replies(Incoming::new(route, format, replies)));
     tokio::select! {
@@ -109,10 +112,18 @@ impl Relay<'_> {
                 }
             };
             let Some(arrival) = arrival else { break };
-            let passes = tokio::select! {
-                biased;
-                passes = self.admit(&arrival, Origin { stream, ..self.origin }) => passes?,
-                () = calls.exhausted(), if arrival.as_ref().is_ok_and(|m| !m.header.is_oneway()) => return Ok(false),
+            let gone = async {
+                match arrival.as_ref().is_ok_and(|m| !m.header.is_oneway()) {
+                    true => calls.exhausted().await,
+                    false => std::future::pending().await,
+                }
+            };
+            let origin = Origin {
+                stream,
+                ..self.origin
+            };
+            let Some(passes) = self.admit(&arrival, origin, pin!(gone)).await? else {
+                return Ok(false);
             };
             match arrival {
                 Ok(message) if passes => {
@@ -140,10 +151,15 @@ impl Relay<'_> {
         server.shutdown().await.map(|()| true)
     }
 
-    /// Whether the call goes on.
-    async fn admit(&self, arrival: &Arrival, origin: Origin) -> io::Result<bool> {
+    /// Whether the call goes on. None if its client is `gone` while it waits for its turn.
+    async fn admit(
+        &self,
+        arrival: &Arrival,
+        origin: Origin,
+        mut gone: Pin<&mut impl Future>,
+    ) -> io::Result<Option<bool>> {
         let Some((header, body)) = parts(arrival) else {
-            return Ok(false);
+            return Ok(Some(false));
         };
         let editions = self.lane.editions();
         let Route {
@@ -167,13 +183,24 @@ impl Relay<'_> {
         let has_turn = |due: &VecDeque<Due>| {
             session.is_none() || due.iter().all(|due| due.session() != session.as_ref())
         };
-        self.until(|due| due.len() < MAX_OPEN && (!enforces || has_turn(due)))
-            .await;
+        tokio::select! {
+            biased;
+            () = self.until(|due| due.len() < MAX_OPEN && (!enforces || has_turn(due))) => {}
+            _ = &mut gone => return Ok(None),
+        }
+        drop(self.judging_late.lock().await);
         let is_early = !has_turn(&self.due.borrow());
         let judged = match sighting {
             None => Ok(Judged::Unbound),
             Some(sighting) if is_early => Ok(Judged::Later(engine.clone(), sighting)),
-            Some(sighting) => engine.request(sighting).await.map(Judged::Accepted),
+            Some(sighting) => {
+                let judged = engine.submit(sighting).await;
+                tokio::select! {
+                    biased;
+                    call = judged.turn() => call.map(Judged::Accepted),
+                    _ = gone => return Ok(None),
+                }
+            }
         };
         let refusal = match (judged, arrival) {
             (Err(refusal), _) => refusal,
@@ -202,7 +229,7 @@ impl Relay<'_> {
                         self.due.borrow_mut().push_back(Due::Reply(open.into()));
                     }
                 }
-                return Ok(true);
+                return Ok(Some(true));
             }
         };
         counters.count(Event::Refusal);
@@ -214,7 +241,7 @@ impl Relay<'_> {
             )));
             self.catch_up(&mut *self.client.lock().await).await?;
         }
-        Ok(false)
+        Ok(Some(false))
     }
 
     async fn replies(&self, mut replies: Incoming<'_, impl AsyncRead + Unpin>) -> io::Result<()> {
@@ -264,7 +291,10 @@ impl Relay<'_> {
         let accepted = match judged {
             Judged::Unbound => return None,
             Judged::Accepted(accepted) => accepted,
-            Judged::Later(engine, sighting) => engine.request(sighting).await.ok()?,
+            Judged::Later(engine, sighting) => {
+                let _until_the_reply = self.judging_late.lock().await;
+                engine.request(sighting).await.ok()?
+            }
         };
         let refusal = settle(accepted, call.reply(header, body)).await.err()?;
         self.route.counters.count(Event::Refusal);
