@@ -219,8 +219,9 @@ impl Compiler {
             .collect();
         let lower = |graph: &Graph, role| passes.lower_local(graph, role);
         let locals = local::top_level(&loaded.files[0], &names, &lower, &mut report);
+        // An editor verifies what has passed. A part that has not would make mistakes of good names.
         let systems = match report.iter().any(Diagnostic::is_error) {
-            true => Vec::new(),
+            true => passes.systems(&protocols, &locals, &mut Vec::new()),
             false => passes.systems(&protocols, &locals, &mut report),
         };
         if !report.iter().any(Diagnostic::is_error) {

@@ -79,8 +79,8 @@ pub trait Plugin: Send + Sync {
         false
     }
 
-    /// Checks what its syntax says of one system, and adds that to the system. It is called if all
-    /// else has passed.
+    /// Checks what its syntax says of one system, and adds that to the system. What it reports
+    /// is shown if all else has passed.
     fn specify(&self, _subject: &Subject<'_>, _system: &mut System, _report: &mut Vec<Diagnostic>) {
     }
 }
