@@ -9,6 +9,7 @@ mod failure;
 mod input;
 mod lsp;
 pub mod output;
+mod promela;
 mod z3;
 
 use std::process::ExitCode;

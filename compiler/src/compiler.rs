@@ -127,6 +127,7 @@ impl Compiler {
             crate::compliance::CODES,
             components::CODES,
             format::CODES,
+            crate::generate::promela::CODES,
         ];
         let mut codes = passes.concat();
         codes.extend(self.plugins.iter().flat_map(|plugin| plugin.codes()));

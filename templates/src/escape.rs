@@ -24,6 +24,16 @@ pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// For one line of a block comment. The C preprocessor reads it first, and joins lines at a `\`.
+pub fn promela_comment(text: &str) -> String {
+    replace_each(&one_line(text), |c| {
+        (c == '\\').then(|| "\u{2216}".to_owned())
+    })
+    .replace("*/", "* /")
+    .replace("/*", "/ *")
+    .replace("??", "? ?")
+}
+
 /// For running text and table cells.
 pub fn markdown(text: &str) -> String {
     replace_each(text, |c| match c {

@@ -64,6 +64,13 @@ pub mod diagram {
     }
 }
 
+/// A model for Spin.
+pub mod promela {
+    templates! {
+        MODEL: "promela/model.pml.hbs", promela_comment;
+    }
+}
+
 /// The page of `sessc doc`.
 pub mod doc {
     templates! {

@@ -34,7 +34,7 @@ def test_json_has_the_diagnostics_and_then_each_system(write):
 def test_nothing_to_verify_is_wrong_usage(write):
     assert (
         "no `local protocol`"
-        in sessc("verify", ROOT / "protocols/travel/travel.scr", expect=2).stderr
+        in sessc("verify", ROOT / "protocols/order/order.scr", expect=2).stderr
     )
     assert "Good" in sessc("verify", write("s.scr", SYSTEMS), "--protocol", "God", expect=2).stderr
 

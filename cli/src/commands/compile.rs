@@ -7,7 +7,7 @@ use sessc_ir::Ir;
 
 use crate::cargo::{self, Profile};
 use crate::input::{Lookup, Player};
-use crate::{Failure, adapters, console, output};
+use crate::{Failure, adapters, console, output, promela};
 
 #[derive(Args)]
 pub struct Compile {
@@ -56,6 +56,8 @@ enum Target {
     Typescript,
     /// A crate with a role's typed API
     Rust,
+    /// A model of all roles together, with their properties, for Spin
+    Promela,
 }
 
 impl Compile {
@@ -65,19 +67,7 @@ impl Compile {
                 "--build goes with --target proxy".to_owned(),
             ));
         }
-        let checked = self.lookup.accept(&self.file, compiler)?;
-        let irs = self.irs(&checked)?;
-        let adapter = |target| adapters::packages(&checked, &irs, &target);
-        let own_templates = self.templates.as_deref().map(adapters::read_target);
-        let files = match (own_templates, self.target) {
-            (Some(target), _) => adapter(target?)?,
-            (_, Target::Python) => adapter(Language::built_in("python")?)?,
-            (_, Target::Typescript) => adapter(Language::built_in("typescript")?)?,
-            (_, Target::Rust) => adapter(Language::built_in("rust")?)?,
-            (_, Target::Proxy) => generate::proxy_project(&irs, &cargo::runtime())?,
-            (_, Target::Ir) => generate::ir_files(&irs)?,
-        };
-
+        let files = self.files(compiler)?;
         let (folder, bin) = (&self.output, self.output.join("bin"));
         if output::write(folder, &files)? {
             // Binaries from before would go on enforcing the old protocol.
@@ -99,6 +89,31 @@ impl Compile {
             }
         }
         Ok(())
+    }
+
+    fn files(&self, compiler: Compiler) -> Result<Vec<generate::File>, Failure> {
+        let language = match self.target {
+            Target::Promela if self.roles.is_empty() && self.components.is_empty() => {
+                return promela::files(&self.file, &self.lookup, compiler);
+            }
+            Target::Promela => {
+                let fault = "a Promela model has every role, so it takes no --role or --component";
+                return Err(Failure::Usage(fault.to_owned()));
+            }
+            Target::Python => Some("python"),
+            Target::Typescript => Some("typescript"),
+            Target::Rust => Some("rust"),
+            Target::Proxy | Target::Ir => None,
+        };
+        let checked = self.lookup.accept(&self.file, compiler)?;
+        let irs = self.irs(&checked)?;
+        let adapter = |target| adapters::packages(&checked, &irs, &target);
+        match (self.templates.as_deref(), language) {
+            (Some(folder), _) => adapter(adapters::read_target(folder)?),
+            (_, Some(name)) => adapter(Language::built_in(name)?),
+            _ if self.target == Target::Ir => Ok(generate::ir_files(&irs)?),
+            _ => Ok(generate::proxy_project(&irs, &cargo::runtime())?),
+        }
     }
 
     fn irs(&self, checked: &Checked) -> Result<Vec<Ir>, Failure> {

@@ -2,6 +2,7 @@
 
 pub mod adapter;
 mod names;
+pub mod promela;
 mod proxy;
 mod runtime;
 mod sidecar;

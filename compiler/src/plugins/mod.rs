@@ -2,6 +2,7 @@
 
 pub mod invariants;
 pub mod refinements;
+pub mod responses;
 pub mod timing;
 
 pub mod concurrency;
@@ -13,6 +14,7 @@ pub fn stock() -> Vec<Box<dyn Plugin>> {
         Box::new(concurrency::Concurrency),
         Box::new(refinements::Refinements),
         Box::new(timing::Timing),
+        Box::new(responses::Responses),
         Box::new(invariants::Invariants),
     ]
 }

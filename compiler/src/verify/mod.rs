@@ -3,6 +3,7 @@
 
 mod build;
 pub mod induction;
+mod leads_to;
 mod property;
 mod safety;
 pub mod search;
@@ -11,7 +12,9 @@ mod system;
 use serde::Serialize;
 
 pub use self::build::Part;
+pub use self::leads_to::{LeadsTo, Route, Sighting};
 pub use self::property::{Claim, Inquiry, Outcome, Property, Sent, Trace};
+pub(crate) use self::system::sources as payload_sources;
 pub use self::system::{
     Delivery, Edge, Invariant, Message, Queue, Read, Role, State, System, payload_fits,
 };

@@ -14,6 +14,11 @@ use crate::source::Span;
 /// What a plugin has stated of a system, and can decide.
 pub trait Claim: Any + Debug + Send + Sync {
     fn prove(&self, inquiry: &Inquiry<'_>) -> Vec<Property>;
+
+    /// The response properties among what it claims, for an exported model.
+    fn responses(&self) -> Vec<super::LeadsTo> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Copy)]

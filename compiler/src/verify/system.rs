@@ -250,7 +250,7 @@ pub fn payload_fits(received: &[Field], sent: &[Field]) -> bool {
     sources(received, sent).is_some()
 }
 
-fn sources(received: &[Field], sent: &[Field]) -> Option<Vec<usize>> {
+pub(crate) fn sources(received: &[Field], sent: &[Field]) -> Option<Vec<usize>> {
     let named = |own: &Field| (sent.iter()).position(|f| f.name == own.name && f.ty == own.ty);
     let by_name: Option<Vec<usize>> = received.iter().map(named).collect();
     let are_alike = || (received.iter().map(|f| &f.ty)).eq(sent.iter().map(|f| &f.ty));

@@ -51,7 +51,7 @@ on a message from the role that starts the runs of a `many` in the same block.";
 pub struct Concurrency;
 
 /// The syntax of `after runs`.
-struct AfterRuns;
+pub(crate) struct AfterRuns;
 
 impl Plugin for Concurrency {
     fn name(&self) -> &'static str {

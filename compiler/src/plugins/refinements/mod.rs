@@ -130,7 +130,7 @@ fn enforce(
 }
 
 /// The refinements of a message's fields, and then its `where` clauses.
-fn conditions(edge: &Edge) -> impl Iterator<Item = (&Extension, &Where)> {
+pub(crate) fn conditions(edge: &Edge) -> impl Iterator<Item = (&Extension, &Where)> {
     let fields = edge.syntax.signature.fields.iter().flatten();
     let written = fields
         .filter_map(|field| field.refinement.as_ref())

@@ -7,6 +7,6 @@ mod knowledge;
 mod proofs;
 mod refinements;
 pub mod solver;
-mod support;
+pub mod support;
 mod timing;
 mod zones;

@@ -1,0 +1,123 @@
+"""The states and the time of `sessc verify` with and without each reduction, beside Spin's."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+from harness.sessc import ROOT, binary
+from harness.spin import Verifier
+
+REDUCTIONS = {
+    "neither": ["--no-partial-order", "--no-symmetry"],
+    "partial order": ["--no-symmetry"],
+    "symmetry": ["--no-partial-order"],
+    "both": [],
+}
+SPIN = {"Spin, unreduced": "-DNOREDUCE", "Spin": ""}
+WIDTH = 22
+
+
+def philosophers(count: int) -> str:
+    """The ready example at another even size."""
+    example = (ROOT / "protocols/philosophers/philosophers.scr").read_text()
+    parts = example[example.index("aux local") : example.index("local protocol Table")]
+    seats = range(1, count + 1)
+    pairs = " && ".join(f"!(P{seat}.eating && P{seat % count + 1}.eating)" for seat in seats)
+    text = f"use invariants, refinements;\nsystem Table {{ invariant apart: {pairs}; }}\n{parts}"
+    for seat in seats:
+        forks = sorted([seat, seat % count + 1], key=lambda fork: fork % 2 == 0)
+        text += playing("Table", "Philosopher", f"P{seat}", *(f"F{fork}" for fork in forks))
+        text += playing("Table", "Fork", f"F{seat}", f"P{(seat - 2) % count + 1}", f"P{seat}")
+    return text
+
+
+def lock(count: int) -> str:
+    """Clients that take turns at one lock."""
+    clients = [f"C{number}" for number in range(1, count + 1)]
+    inside = " + ".join(f"{client}.inside" for client in clients)
+    turns = (f"{{ ask() from {it}; grant() to {it}; free() from {it}; }}" for it in clients)
+    roles = ", ".join(f"role {name}" for name in ["Lock", *clients])
+    text = f"""use invariants, refinements;
+        system Mutex {{ invariant alone: {inside} <= 1; }}
+        aux local protocol Client at Own(role Own, role Lock) {{
+          var inside: int = 0;
+          rec Turn {{
+            ask() to Lock; grant() from Lock set inside = 1; free() to Lock set inside = 0;
+            continue Turn;
+          }}
+        }}
+        local protocol Mutex at Lock({roles}) {{
+          rec Free {{ choice at {", ".join(clients)} {" or ".join(turns)} continue Free; }}
+        }}\n"""
+    return text + "".join(playing("Mutex", "Client", client, "Lock") for client in clients)
+
+
+def playing(system: str, part: str, *roles: str) -> str:
+    declared = ", ".join(f"role {role}" for role in roles)
+    body = f"do {part}({', '.join(roles)});"
+    return f"local protocol {system} at {roles[0]}({declared}) {{ {body} }}\n"
+
+
+def cell(rounds: int, search: Callable[[], int]) -> str:
+    """The states, and the median time of the whole process."""
+    times = []
+    for _ in range(rounds):
+        started = perf_counter()
+        states = search()
+        times.append(perf_counter() - started)
+    return f"{states:,} ({statistics.median(times) * 1000:,.0f} ms)"
+
+
+def row(text: str, folder: Path, profile: str, rounds: int) -> list[str]:
+    file, sessc = folder / "system.scr", binary("sessc", profile)
+    file.write_text(text)
+
+    def verify(options: list[str]) -> int:
+        limits = ["--no-induction", "--max-states=50000000", "--max-memory=4096"]
+        output = subprocess.check_output(
+            [sessc, "verify", file, "--format=json", *limits, *options]
+        )
+        (system,) = json.loads(output)
+        return max(int(search["states"]) for search in [system, *system["properties"]])
+
+    def pan(verifier: Verifier) -> int:
+        search = verifier.search("-m5000000", "-w22")
+        assert search.error is None, search.error
+        return search.states
+
+    cells = [cell(rounds, partial(verify, options)) for options in REDUCTIONS.values()]
+    command: list[str | Path] = [sessc, "compile", file, "--target=promela", "-o", folder / "model"]
+    subprocess.run(command, check=True, capture_output=True)
+    optimisation = "-O0" if profile == "dev" else "-O2"
+    for flag in SPIN.values():
+        verifier = Verifier(folder / "model/model.pml", flags=f"{optimisation} -DSAFETY {flag}")
+        cells.append(cell(rounds, partial(pan, verifier)))
+    return cells
+
+
+def main() -> None:
+    systems = {
+        "bridge": (ROOT / "protocols/bridge/bridge.scr").read_text(),
+        **{f"philosophers-{count}": philosophers(count) for count in (4, 6)},
+        **{f"lock-{count}": lock(count) for count in (4, 8, 12)},
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--system", action="append", choices=systems, help="all, by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--profile", default="release", help="Cargo's")
+    options = parser.parse_args()
+    print("".join(f"{name:<{WIDTH}}" for name in ["", *REDUCTIONS, *SPIN]).rstrip())
+    for name in options.system or systems:
+        with tempfile.TemporaryDirectory() as folder:
+            cells = row(systems[name], Path(folder), options.profile, options.rounds)
+        print("".join(f"{text:<{WIDTH}}" for text in [name, *cells]).rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
