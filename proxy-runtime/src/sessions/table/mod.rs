@@ -119,6 +119,7 @@ pub struct Table {
     dispensable: BTreeSet<(Time, usize)>,
     /// Slots that await packing, oldest first. One may have been emptied or taken over since.
     unpacked: VecDeque<usize>,
+    just_ended: Option<usize>,
     evicted: Evicted,
 
     store: Option<Store>,
@@ -145,6 +146,7 @@ impl Table {
             wakeups: BTreeSet::new(),
             dispensable: BTreeSet::new(),
             unpacked: VecDeque::new(),
+            just_ended: None,
             evicted: Evicted::default(),
             store: None,
             copying: None,

@@ -23,6 +23,17 @@ pub(super) struct Packable {
 }
 
 impl Table {
+    /// Before its turn, while its memory is still in the cache for the next session to use.
+    pub(super) fn pack_just_ended(&mut self) {
+        if let Some(tracked) = self
+            .just_ended
+            .take()
+            .and_then(|slot| self.sessions.get_mut(slot))
+        {
+            tracked.session.pack();
+        }
+    }
+
     /// Queues a session that is in use for packing, and packs the one whose turn has come.
     pub(super) fn pack_later(&mut self, slot: usize) {
         let Some(tracked) = self.sessions.get_mut(slot) else {
@@ -43,7 +54,7 @@ impl Table {
 }
 
 impl Packable {
-    pub fn pack(&mut self) {
+    fn pack(&mut self) {
         if self.packed.is_empty() {
             match postcard::to_slice(&**self, &mut [0; MAX_PACKED_BYTES]) {
                 Ok(bytes) => self.packed = (&*bytes).into(),

@@ -10,6 +10,7 @@ use crate::sessions::store::Change;
 impl Table {
     /// Lets time pass. Call it before anything else that happens at `now`.
     pub fn advance(&mut self, now: Time) {
+        self.pack_just_ended();
         while let Some(&(wakeup, slot)) = self.wakeups.first()
             && wakeup < now
         {
@@ -138,10 +139,8 @@ impl Table {
         if dispensable && tracked.dispensable_since.is_none() {
             tracked.dispensable_since = Some(self.now);
             self.dispensable.insert((self.now, slot));
-            // At once, while its memory is still in the cache for the next session to use.
-            return tracked.session.pack();
-        }
-        if let Some(since) = tracked.dispensable_since.take_if(|_| !dispensable) {
+            self.just_ended = Some(slot);
+        } else if let Some(since) = tracked.dispensable_since.take_if(|_| !dispensable) {
             self.dispensable.remove(&(since, slot));
         }
         self.pack_later(slot);
