@@ -90,16 +90,22 @@ impl Possibility {
     /// Adds to `ways`, and fails if there are none.
     pub fn ways<'a>(&self, cx: &Context<'a>, it: &Candidate, ways: &mut Ways) -> Found<'a> {
         let Arrival { message, call, .. } = *it.arrival;
-        let is_reply_to = |attempt: &&Attempt| match call {
-            Some(_) => attempt.call == call && cx.sender(attempt.message) != cx.sender(message),
-            None => attempt.call.is_none() && cx.answers(message, attempt.message),
+        let is_reply_to = |attempt: &&Attempt| {
+            call.is_some()
+                && attempt.call == call
+                && cx.sender(attempt.message) != cx.sender(message)
         };
         if let Some(attempt) = self.attempts.iter().find(is_reply_to) {
+            return self.reply_ways(cx, it, *attempt, ways);
+        }
+        // A trace that is written by hand may number a retry, its reply, or neither.
+        let may_be_reply_to = |attempt: &&Attempt| {
+            cx.answers(message, attempt.message)
+                && (attempt.call.is_none() || call.is_none() && self.is_answered(attempt.request))
+        };
+        if let Some(attempt) = self.attempts.iter().find(may_be_reply_to) {
             let as_reply = self.reply_ways(cx, it, *attempt, ways);
-            return match call {
-                Some(_) => as_reply,
-                None => either(as_reply, self.new_ways(cx, it, None, ways)),
-            };
+            return either(as_reply, self.new_ways(cx, it, None, ways));
         }
         if self.journal.len() >= MAX_HISTORY {
             return Err(Rejection::over_limit(Limit::History));
@@ -123,6 +129,11 @@ impl Possibility {
             }
             None => self.new_ways(cx, it, None, ways),
         }
+    }
+
+    fn is_answered(&self, request: Serial) -> bool {
+        (self.journal.iter()).any(|entry| entry.answers == Some(request))
+            || (self.remembered.iter()).any(|r| r.serial == request && r.answered)
     }
 
     fn with_same_key(&self, message: MessageId, identity: Identity) -> Option<(Serial, StrandId)> {
@@ -290,7 +301,15 @@ impl Possibility {
                 self.answer(attempt);
                 Some(attempt.request)
             }
-            None if is_reply => self.request_answered_by(cx, message, owner),
+            None if is_reply => {
+                let request = self.request_answered_by(cx, message, owner);
+                // Left open, the call would pass for a retry, and take a second reply.
+                let is_its_call = |a: &&Attempt| Some(a.request) == request && a.call.is_some();
+                if let Some(attempt) = self.attempts.iter().find(is_its_call) {
+                    self.answer(*attempt);
+                }
+                request
+            }
             None => None,
         };
         let mut entry = it.entry(cx, owner, answers);

@@ -24,6 +24,27 @@ fn the_reply_to_a_retry_replaces_the_earlier_one() {
 }
 
 #[test]
+fn a_request_and_its_reply_need_not_both_be_numbered() {
+    let numberings = |call| [[call, call], [call, 0], [0, call], [0, 0]];
+    for [request, reply] in numberings(2) {
+        for [retry, second_reply] in numberings(3) {
+            let mut play = Play::offered();
+            let unasked = |play: &Play| {
+                let mut play = play.clone();
+                play.send(0, "providerRef", json!({"ref": "r3"}))
+            };
+            play.passes(request, "select", json!({"flight": "X1"}));
+            play.passes(reply, "providerRef", json!({"ref": "r1"}));
+            assert_eq!(unasked(&play), "order Agent");
+            play.passes(retry, "select", json!({"flight": "X1"}));
+            play.passes(second_reply, "providerRef", json!({"ref": "r2"}));
+            assert_eq!(unasked(&play), "order Agent");
+            assert_eq!(tokens(&play), ["refinement Customer", "pass"]);
+        }
+    }
+}
+
+#[test]
 fn a_failed_retry_leaves_the_earlier_attempt_in_place() {
     for fail in [Play::undo, Play::lose] {
         let mut play = Play::offered();
