@@ -26,6 +26,7 @@ mod log;
 pub mod broker;
 pub mod codecs;
 pub mod identity;
+mod json;
 mod options;
 pub mod records;
 #[cfg(feature = "session-wire")]

@@ -17,7 +17,8 @@ pub fn read(text: &str, fields: &[Field]) -> Result<Vec<Value>, Fault> {
     if text.len() > MAX_BYTES {
         return Err(Fault::Unreadable(too_large()));
     }
-    let json = serde_json::from_str(if text.is_empty() { "{}" } else { text });
+    let text = if text.is_empty() { "{}" } else { text };
+    let json = crate::json::parse(text, &mut Vec::new());
     let json: Json = json.map_err(|_| Fault::Unreadable("the payload is not JSON".into()))?;
     json::read_fields(&json, fields, Origin::Body).map_err(|it| Fault::Invalid(it.to_string()))
 }

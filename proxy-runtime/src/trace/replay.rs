@@ -134,7 +134,8 @@ impl Replay {
         if !text.starts_with('{') {
             return Err("it is not a JSON object; a trace has one on each line".into());
         }
-        let mut line = serde_json::from_str(text).map_err(|error| {
+        let mut mended = Vec::new();
+        let mut line = crate::json::parse(text, &mut mended).map_err(|error| {
             let message = error.to_string();
             let cause = message.split(" at line ").next().unwrap_or_default();
             format!("{cause}, at column {}", error.column())

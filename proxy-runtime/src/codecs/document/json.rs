@@ -1,6 +1,5 @@
 //! JSON, with repeated keys kept.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,9 +11,12 @@ use super::{MAX_VALUES, Node};
 use crate::sessions::Fault;
 
 pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
+    parse_exactly(bytes).or_else(|fault| parse_exactly(&crate::json::nearest(bytes).ok_or(fault)?))
+}
+
+fn parse_exactly(bytes: &[u8]) -> Result<Node, Fault> {
     let values = Cell::new(0);
-    let bytes = without_lone_surrogates(bytes);
-    let mut parser = serde_json::Deserializer::from_slice(&bytes);
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
     let root = AnyNode(&values).deserialize(&mut parser);
     root.and_then(|root| parser.end().map(|()| root))
         .map_err(|cause| match cause.to_string() {
@@ -22,31 +24,6 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Fault> {
             text if text.starts_with("recursion limit") => super::too_deep(),
             text => Fault::Unreadable(format!("the body is not JSON: {text}")),
         })
-}
-
-/// JSON allows half of a surrogate pair, which is what JavaScript sends for text that was cut
-/// inside an emoji. A Rust string cannot hold one, so it reads as U+FFFD.
-fn without_lone_surrogates(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let unit = |at: usize| {
-        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let mut mended = Cow::Borrowed(bytes);
-    let mut at = 0;
-    while let Some(gap) = (bytes.get(at..)).and_then(|rest| rest.iter().position(|b| *b == b'\\')) {
-        at += gap;
-        at += match unit(at) {
-            Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => 12,
-            Some(0xd800..=0xdfff) => {
-                if let Some(digits) = mended.to_mut().get_mut(at + 2..at + 6) {
-                    digits.copy_from_slice(b"fffd");
-                }
-                6
-            }
-            _ => 2,
-        };
-    }
-    mended
 }
 
 /// Counts the values that have been read.

@@ -280,6 +280,25 @@ fn half_of_a_surrogate_pair_is_no_fault() {
 }
 
 #[test]
+fn a_number_past_the_range_of_a_double_reads_as_the_largest() {
+    let source = r#"global protocol P(role C, role S) { m(x: double, n: int, s: string) from C to S; }
+        wire W: http { session = "k"; m = request POST "/"; }
+        link C, S over W;"#;
+    let server = Server::new(source, "");
+    let read = |body: &str| send(&server, "POST /", &[], body);
+    for huge in ["1e999", "2.5E+308", &"9".repeat(400)] {
+        let body = format!(r#"{{"s": "\" 1e999", "unread": [{huge}], "x": -{huge}, "n": 7}}"#);
+        assert_eq!(
+            read(&body)[2],
+            json!({"x": f64::MIN, "n": 7, "s": "\" 1e999"})
+        );
+        assert_fault(&read(&format!(r#"{{"n": {huge}}}"#)), "invalid");
+        assert_fault(&read(&format!(r#"{{"s": {huge}}}"#)), "invalid");
+    }
+    assert_fault(&read(r#"{"a": 1e999, "b": 01e999}"#), "unreadable");
+}
+
+#[test]
 fn a_body_past_a_limit_or_ill_formed_is_unreadable() {
     let server = Server::new(SHOP, "");
     let deep = "the body is nested deeper than the limit of 128";

@@ -245,6 +245,18 @@ fn a_trace_saved_on_windows_gives_the_same_records() {
 }
 
 #[test]
+fn a_payload_may_hold_json_that_rust_cannot() {
+    let ir = protocol(
+        r#"m(x: double, s: string) from A to B where x > 1e308 && s == "\ufffd";"#,
+        "A",
+    );
+    let line = r#"{"session": "s", "at": 0, "from": "A", "to": "B", "label": "m", "payload": {"x": 1e999, "s": "\ud83d"}}"#;
+    assert_eq!(run(&ir, line).0, NONE);
+    let negative = line.replace("1e999", "-1e999");
+    assert_eq!(run(&ir, &negative).0, ["s violation refinement A"]);
+}
+
+#[test]
 fn a_line_that_makes_no_sense_is_named() {
     let ir = compile(TRAVEL, "Agent");
     let cases = [
