@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from statistics import median
 
-from benchmarks.rig import Contender, Rig, Sample, Shape
+from benchmarks.rig import Contender, Rig, Sample, Shape, cpu_seconds
 from benchmarks.tables import compare
+from harness.servers import Valkey
 
 PEERS = ["HAProxy", "nginx"]
 IN_MEMORY, STORED = "sessc, in memory", "sessc, stored"
@@ -68,15 +69,19 @@ def latency(rig: Rig) -> None:
 
 
 def variants(rig: Rig) -> None:
-    """Two workers, and translation from gRPC to JSON."""
+    """Two workers, translation from gRPC to JSON, and sessions in Valkey."""
     with ExitStack() as stack:
+        valkey = stack.enter_context(Valkey(rig.new_folder()))
+        valkey.wait_until_ready()
         proxies = [
             rig.sessc("one worker", "grpc", "--state=memory"),
             rig.sessc("two workers", "grpc", "--state=memory", "--workers=2"),
             rig.sessc("translating", "grpc", "--state=memory", translates=True),
+            rig.sessc("with Valkey", "grpc", f"--state=redis://{valkey.address}"),
         ]
         contenders = [stack.enter_context(proxy) for proxy in proxies]
-        samples = take_turns(rig, contenders, "grpc", BUSY, 5000)
+        samples = take_turns(rig, contenders, "grpc", BUSY, 3000)
         compare("CPU in µs for a unary gRPC call, 8 x 8", cpu_of(samples), ["one worker"])
+        print(f"  Valkey itself spends {cpu_seconds(valkey.pid) * 1e6 / contenders[-1].calls:.1f}")
         rates = {name: [it.calls_per_second for it in own] for name, own in samples.items()}
         compare("Calls a second, 8 x 8", rates, ["one worker"])

@@ -15,6 +15,6 @@ def test_the_benchmark_measures_each_proxy_and_counts_every_message():
         rows = re.findall(rf"^  {name} +-?\d+\.\d \(.*?\) +-?\d+\.\d\d$", output, re.MULTILINE)
         assert len(rows) == 8, output
     counts = re.findall(r"(\d+) of (\d+) messages checked", output)
-    assert len(counts) == 13
+    assert len(counts) == 14
     assert all(checked == sent != "0" for checked, sent in counts)
     assert re.search(r"Allocations for each step: search \d.* ok \d", output)
