@@ -87,7 +87,7 @@ def test_odd_role_names_build_with_the_versions_that_we_test(builder, write):
 @pytest.mark.timeout(0)
 def test_projects_that_share_a_target_folder_get_their_own_binaries(tmp_path, write):
     for name in ["First", "Second"]:
-        source = write(f"{name}.scr", TRAVEL.read_text().replace("Travel(", f"{name}("))
+        source = write(f"{name}.scr", TRAVEL.read_text().replace("Travel", name))
         sessc("compile", source, "-I", TRAVEL.parent, "--role=Agent", "-o", tmp_path / name)
     # The first is older than the build of the second, so by its times it needs no build.
     for name in ["Second", "First"]:

@@ -75,7 +75,7 @@ def test_the_recipe_sees_a_change_to_an_imported_file_or_a_schema(tmp_path):
     shutil.copy(ROOT / "protocols/travel/travel.proto", api)
     protocol, wire = (ROOT / "protocols/travel/travel.scr").read_text().split("wire Rpc")
     (api / "travel.scr").write_text(protocol)
-    (api / "deploy.scr").write_text("import travel;\nwire Rpc" + wire)
+    (api / "deploy.scr").write_text("import travel;\nuse responses;\nwire Rpc" + wire)
     git("init")
     git("add", ".")
     git("commit", "-m", "Start")
