@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sessc_ir::session::{Arrival, CallId, Failure, Verdict};
 
+use super::judging::show_payload;
 use super::{Echoes, Engine, Prepared, Shared};
 use crate::codecs::Side;
 use crate::sessions::call::Decision;
@@ -134,7 +135,7 @@ impl Engine {
                 let earlier = table.effects.records.len();
                 let judged = table.tracing(call, trace_id, |table| step(table, arrival.clone()));
                 let label = edition.ir.monitor.label(arrival.message);
-                super::show_payload(table, earlier, label, &shown);
+                show_payload(table, earlier, label, &shown);
                 judged
             }),
         }

@@ -5,10 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sessc_ir::monitor::Opens;
-use sessc_ir::session::{Arrival, Phase, Verdict, Violation};
+use sessc_ir::session::{Phase, Verdict, Violation};
 
-use super::finding::MAX_KEY_BYTES;
 use super::{Key, Table, Tracked};
 use crate::sessions::Edition;
 use crate::sessions::store::Change;
@@ -70,17 +68,8 @@ impl Table {
         name: Arc<str>,
         cause: Box<Violation>,
     ) {
-        let fits = name.len() <= MAX_KEY_BYTES;
         let key = Key::Named(name);
-        let is_own = match self.edition_of(&key) {
-            Some(own) => own.id == edition.id,
-            None => {
-                fits && self
-                    .open(edition, &key, Opens::NewKey, &Arrival::default())
-                    .is_ok()
-            }
-        };
-        if is_own {
+        if (self.find_or_open(edition, &key)).is_ok_and(|slot| !self.is_foreign(slot, edition)) {
             self.abort(&key, cause);
         }
     }
@@ -93,15 +82,7 @@ impl Table {
         change: &Change,
         make: impl FnOnce(&mut Tracked),
     ) -> io::Result<Verdict> {
-        if name.len() > MAX_KEY_BYTES {
-            return Ok(Verdict::Unchecked);
-        }
-        let key = Key::Named(name);
-        let known = self.by_key.get(&key).copied();
-        let slot = match known.map_or_else(
-            || self.open(edition, &key, Opens::NewKey, &Arrival::default()),
-            Ok,
-        ) {
+        let slot = match self.find_or_open(edition, &Key::Named(name)) {
             Ok(slot) => slot,
             Err(verdict) => return Ok(verdict),
         };

@@ -201,7 +201,16 @@ impl Table {
         }
     }
 
-    pub(super) fn open(
+    /// For what may come before any message of the session reaches the monitor.
+    pub(super) fn find_or_open(&mut self, edition: &Arc<Edition>, key: &Key) -> Result<usize, Verdict> {
+        match self.by_key.get(key) {
+            Some(&slot) => Ok(slot),
+            None if key.name().is_some_and(|it| it.len() > MAX_KEY_BYTES) => Err(Verdict::Unchecked),
+            None => self.open(edition, key, Opens::NewKey, &Arrival::default()),
+        }
+    }
+
+    fn open(
         &mut self,
         edition: &Arc<Edition>,
         key: &Key,

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use sessc_ir::monitor::Opens;
 use sessc_ir::session::{Arrival, Event, Mode, Owner, Verdict};
 
-use super::{Key, MAX_KEY_BYTES, Table};
+use super::{Key, Table};
 use crate::identity::intrusion;
 use crate::sessions::Edition;
 
@@ -41,7 +40,7 @@ impl Table {
         sender: Owner,
         starts: bool,
     ) -> Result<(), String> {
-        let (starts, key) = (starts && name.len() <= MAX_KEY_BYTES, Key::Named(name));
+        let key = Key::Named(name);
         let monitor = &edition.ir.monitor;
         let role = monitor.role_name(monitor.role);
         match self.owner(&key, role) {
@@ -49,11 +48,9 @@ impl Table {
             None if starts => {}
             _ => return Ok(()),
         }
-        let slot = match self.by_key.get(&key) {
-            Some(&slot) => Some(slot).filter(|_| !self.is_foreign(slot, edition)),
-            None => (self.open(edition, &key, Opens::NewKey, &Arrival::default())).ok(),
-        };
-        if let Some(slot) = slot {
+        if let Ok(slot) = self.find_or_open(edition, &key)
+            && !self.is_foreign(slot, edition)
+        {
             self.step_regardless(slot, Event::Claimed(monitor.role, sender));
         }
         Ok(())
