@@ -15,8 +15,8 @@ def server(own):
 
 @pytest.fixture
 def monitor(own, tmp_path):
-    def monitor(server, *options):
-        command = [binary("sessc"), "run", ROOT / "protocols/smtp/smtp.scr", "--role=Client"]
+    def monitor(server, *options, role="Client"):
+        command = [binary("sessc"), "run", ROOT / "protocols/smtp/smtp.scr", f"--role={role}"]
         return own(Proxy(command, {"Server": server.address}, tmp_path / "proxy", options))
 
     return monitor

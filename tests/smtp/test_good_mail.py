@@ -4,6 +4,7 @@ import base64
 import smtplib
 import socket
 import ssl
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -222,3 +223,12 @@ def test_after_bdat_the_session_is_unchecked(server, monitor, connect):
     client.quit()
     assert proxy.all_violations() == []
     assert len(proxy.records("unchecked")) == 1
+
+
+@pytest.mark.parametrize("scene", [pipelining, pipelining_past_refusals])
+def test_proxies_at_both_ends_change_nothing(scene, server, monitor, connect):
+    far = monitor(server, "--state=memory", role="Server")
+    near = monitor(SimpleNamespace(address=far.addresses["Server"]))
+    with connect(near.addresses["Server"]) as proxied, connect(server.address) as direct:
+        assert scene(proxied) == scene(direct)
+    assert near.all_violations() + far.all_violations() == []

@@ -162,6 +162,11 @@ impl LineCall {
         self.switching.is_some()
     }
 
+    pub fn has_labelled_reply(&self) -> bool {
+        let mut replies = self.bound().into_iter().flat_map(|it| &it.exchange.replies);
+        replies.any(|reply| reply.binding().is_some())
+    }
+
     /// Judges a reply by its last line, and says what comes next if that is no command.
     pub fn reply(&self, line: &[u8]) -> (Outcome, Option<Next>) {
         let line = without_ending(line);

@@ -31,19 +31,16 @@ impl Engine {
     }
 
     /// Whether [`Engine::request`] would find no fault in the message now, in a known session.
-    pub async fn would_accept(&self, sighting: Sighting) -> bool {
+    /// None if a shared store does not say.
+    pub async fn would_accept(&self, sighting: Sighting) -> Option<bool> {
         let (Some(replica), Some(name)) = (self.replica(), sighting.session.clone()) else {
-            return self.would_pass(sighting);
+            return Some(self.would_pass(sighting));
         };
         let is_enforced = self.mode(sighting.message) == Mode::Enforce;
         let (edition, arrival) = (self.edition().clone(), self.trial(sighting));
         let key = Key::Named(name.clone());
         let question = move |table: &mut Table| table.would_pass(&edition, &key, arrival.clone());
-        let answer = replica.ask(Key::Named(name.clone()), is_enforced, Box::new(question));
-        Box::pin(answer).await.unwrap_or_else(|| {
-            self.give_up(name, "the session store did not answer in time");
-            true
-        })
+        Box::pin(replica.ask(Key::Named(name), is_enforced, Box::new(question))).await
     }
 
     /// The same, where the store is not shared.
@@ -61,7 +58,6 @@ impl Engine {
             ..self.prepare(sighting, &Echoes::default()).arrival
         }
     }
-
 
     fn judge_request(&self, mut sighting: Sighting) -> Judged {
         let name = sighting.session.take();
@@ -179,11 +175,15 @@ impl Engine {
 }
 
 /// Adds a message's payload to its violations, which follow the `earlier` records.
-pub(super) fn show_payload(table: &mut Table, earlier: usize, label: &str, shown: &Option<serde_json::Value>) {
+pub(super) fn show_payload(
+    table: &mut Table,
+    earlier: usize,
+    label: &str,
+    shown: &Option<serde_json::Value>,
+) {
     for record in table.effects.records.iter_mut().skip(earlier) {
         if record.event == RecordEvent::Violation && record.label.as_deref() == Some(label) {
             record.payload.clone_from(shown);
         }
     }
 }
-

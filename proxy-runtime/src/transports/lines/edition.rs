@@ -33,6 +33,11 @@ impl<'a> Edition<'a> {
         })
     }
 
+    /// Whether the next command is sure to be read as the last one was.
+    pub fn will_stay(&self) -> bool {
+        self.is_settled || (self.lane.editions().all()).all(|it| Rc::ptr_eq(it, &self.route))
+    }
+
     /// Changes to the edition that is to read this command, with its body and its replies.
     pub async fn follow(&mut self, command: &Line) {
         if std::mem::replace(&mut self.is_settled, self.is_session) {

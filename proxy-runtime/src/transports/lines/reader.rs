@@ -71,6 +71,17 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         })
     }
 
+    /// Whether any of the next line has been read.
+    pub fn has_more(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
+    /// The next line if all of it has arrived, without taking it.
+    pub fn peek(&self) -> Option<&[u8]> {
+        let end = memchr::memchr(b'\n', &self.buffer).filter(|end| *end < self.limit)?;
+        self.buffer.get(..=end)
+    }
+
     /// How many bytes have been taken as lines.
     pub fn taken(&self) -> u64 {
         self.received - self.buffer.len() as u64

@@ -25,11 +25,15 @@ impl Unheard {
 
     /// Undoes calls, latest first, for as long as the session would not take this command.
     pub async fn make_way(&mut self, engine: &Engine, command: &Sighting) {
-        while !self.0.is_empty()
-            && !engine.would_accept(command.clone()).await
-            && let Some((call, _)) = self.0.pop_back()
-        {
-            call.fail(Failure::Definite);
+        while !self.0.is_empty() {
+            let is_accepted = engine.would_accept(command.clone()).await;
+            if let (None, Some(session)) = (is_accepted, &command.session) {
+                engine.give_up(session.clone(), "the session store did not answer in time");
+            }
+            match self.0.pop_back_if(|_| is_accepted == Some(false)) {
+                Some((call, _)) => call.fail(Failure::Definite),
+                None => return,
+            }
         }
     }
 

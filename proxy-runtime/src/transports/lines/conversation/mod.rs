@@ -1,8 +1,11 @@
 //! Follows one connection, turn by turn.
 //!
-//! A command is read only once the one before it has its reply. So a pipelined command is judged
-//! knowing how the earlier ones fared, and a refusal takes its turn among the replies. But it is not
+//! A pipelined command that would not pass at once waits for the replies to those before it. So it
+//! is judged knowing how they fared, and a refusal takes its turn among the replies. But it is not
 //! blamed for a failure that its client had yet to hear of.
+
+mod bodies;
+mod pipeline;
 
 use std::io;
 use std::sync::Arc;
@@ -16,7 +19,7 @@ use super::reader::{Line, Lines};
 use super::terminator::{Found, Terminator};
 use super::unheard::Unheard;
 use crate::codecs::{LineCall, Outcome, Side};
-use crate::sessions::{Call, Failure, Fault, Refusal, Sighting};
+use crate::sessions::{Call, Failure, Refusal, Sighting};
 use crate::transports::{Event, Visitor, settle};
 
 pub(super) struct Peer<R, W> {
@@ -123,19 +126,29 @@ where
             self.greeting(&greeting).await?;
         }
         loop {
-            let mut awaited = self.command().await?;
-            while let Some(Awaited { line, call }) = awaited.take() {
-                match self.reply(&line, call).await? {
-                    None => {}
-                    Some(Next::BodyLine) => awaited = Some(self.body_line(&line).await?),
-                    Some(Next::BodyUntil(end)) => awaited = Some(self.body(&line, &end).await?),
-                    Some(Next::ReplyUntil(end)) => self.rest_of_reply(&end).await?,
-                    Some(Next::Unchecked) => {
-                        self.give_up("the rest of the connection cannot be read");
-                        return Err(Stop::Ended(Ending::Unread));
-                    }
+            for command in self.commands().await? {
+                match command {
+                    Ok(awaited) => self.answer(awaited).await?,
+                    Err(refusal) => self.refuse(&refusal, Side::Request).await?,
                 }
             }
+        }
+    }
+
+    /// Relays a command's reply, and all that this makes a part of the command.
+    async fn answer(&mut self, mut awaited: Awaited) -> Result<(), Stop> {
+        loop {
+            let Awaited { line, call } = awaited;
+            awaited = match self.reply(&line, call).await? {
+                None => return Ok(()),
+                Some(Next::BodyLine) => self.body_line(&line).await?,
+                Some(Next::BodyUntil(end)) => self.body(&line, &end).await?,
+                Some(Next::ReplyUntil(end)) => return self.rest_of_reply(&end).await,
+                Some(Next::Unchecked) => {
+                    self.give_up("the rest of the connection cannot be read");
+                    return Err(Stop::Ended(Ending::Unread));
+                }
+            };
         }
     }
 
@@ -151,8 +164,7 @@ where
         self.finish_reply_line(last, true).await
     }
 
-    /// `None` if the command was refused.
-    async fn command(&mut self) -> Result<Option<Awaited>, Stop> {
+    async fn command(&mut self) -> Result<Result<Awaited, Refusal>, Stop> {
         self.unheard.undo_before(self.client.lines.taken());
         let first = self.client_line().await?;
         self.visitor.has_spoken();
@@ -169,8 +181,8 @@ where
         let is_last = self.edition.codec.is_last_readable(&first.bytes);
         match self.request(first, line, sighting).await? {
             // The bytes that follow a refused command would pass for commands.
-            None if is_last => Err(CLOSED),
-            Some(_) if is_last => {
+            Err(refusal) if is_last => self.refuse(&refusal, Side::Request).await.and(Err(CLOSED)),
+            Ok(_) if is_last => {
                 self.give_up("the rest of the connection cannot be read");
                 Err(Stop::Ended(Ending::Unread))
             }
@@ -178,26 +190,12 @@ where
         }
     }
 
-    async fn body_line(&mut self, command: &LineCall) -> Result<Awaited, Stop> {
-        let first = self.client_line().await?;
-        let (line, mut sighting) = command.body(&first.bytes);
-        if let Some(sighting) = sighting.as_mut().filter(|_| first.cut) {
-            let cause = format!(
-                "the line is longer than the limit of {} bytes",
-                first.bytes.len()
-            );
-            sighting.fault = Some(Fault::Unreadable(cause));
-        }
-        // After a refusal, the server would take the client's next command for this line.
-        self.request(first, line, sighting).await?.ok_or(CLOSED)
-    }
-
     async fn request(
         &mut self,
         mut part: Line,
         line: LineCall,
         sighting: Option<Sighting>,
-    ) -> Result<Option<Awaited>, Stop> {
+    ) -> Result<Result<Awaited, Refusal>, Stop> {
         let verdict = self.judge_if_bound(sighting).await?;
         loop {
             if verdict.is_ok() {
@@ -208,62 +206,7 @@ where
             }
             part = self.client_line().await?;
         }
-        match verdict {
-            Ok(call) => Ok(Some(Awaited { line, call })),
-            Err(refusal) => self.refuse(&refusal, Side::Request).await.map(|()| None),
-        }
-    }
-
-    /// A body is judged as it begins, and streamed. The server cannot be told to forget it, so a
-    /// refusal closes the connection before the body's end.
-    async fn body(&mut self, command: &LineCall, end: &str) -> Result<Awaited, Stop> {
-        let mut part = self.client_line().await?;
-        let (line, sighting) = command.body(b"");
-        let mut verdict = self.judge_if_bound(sighting.clone()).await?;
-        let mut terminator = Terminator::new(end, self.crlf);
-        loop {
-            let found = terminator.find(&part.bytes);
-            if found == Found::Perhaps
-                && let Ok(call) = verdict
-            {
-                verdict = Err(self.ambiguous_end(call, sighting.clone()).await?);
-            }
-            if verdict.is_ok() {
-                self.server.writer.write_all(&part.bytes).await?;
-            }
-            if found != Found::No {
-                break;
-            }
-            part = self.client_line().await?;
-        }
-        match verdict {
-            Ok(call) => Ok(Awaited { line, call }),
-            Err(refusal) => self.refuse(&refusal, Side::Request).await.and(Err(CLOSED)),
-        }
-    }
-
-    /// Servers disagree on whether such a line ends the body, and so on what follows it.
-    async fn ambiguous_end(
-        &mut self,
-        call: Option<Call>,
-        body: Option<Sighting>,
-    ) -> Result<Refusal, Stop> {
-        let cause = "the line that ends the body has a bare CR or LF beside it";
-        if !self.edition.route.enforces {
-            self.give_up(cause);
-            return Err(Stop::Ended(Ending::Unread));
-        }
-        if let Some(call) = call {
-            call.fail(Failure::Definite);
-        }
-        let faulty = body.map(|body| Sighting {
-            fault: Some(Fault::Invalid(cause.into())),
-            ..body
-        });
-        let verdict = self.judge_if_bound(faulty).await?;
-        Ok(verdict
-            .err()
-            .unwrap_or_else(|| Refusal::Unavailable(cause.into())))
+        Ok(verdict.map(|call| Awaited { line, call }))
     }
 
     /// Relays a reply, and says what follows it.
@@ -354,10 +297,15 @@ where
         (self.errand.run(self.unheard.make_way(engine, &sighting))).await;
         self.client.writer.flush().await?;
         let judged = self.errand.run(engine.submit(sighting)).await;
+        let client_leaves = async {
+            // Its turn may depend on the commands that went ahead of it.
+            self.server.writer.flush().await?;
+            self.client.lines.exhausted().await
+        };
         tokio::select! {
             biased;
             verdict = judged.turn() => Ok(verdict),
-            _ = self.client.lines.exhausted() => Err(CLOSED),
+            _ = client_leaves => Err(CLOSED),
         }
     }
 
