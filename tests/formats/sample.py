@@ -17,6 +17,7 @@ from payments.peers import Json, JsonServer, Reply, post
 
 # A sample is opened years after it was written.
 KEEP = ["--idle", "876000h", "--remember", "876000h"]
+PREFIXES = ["snapshot", "events"]
 
 
 def serve(_path: str, _body: Json, key: str) -> Reply:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from formats import sample
+from formats import sample, shared_sample
+from harness.servers import Valkey
 from harness.sessc import sessc
 from payments.peers import JsonServer
 
 SAMPLES = Path(__file__).with_name("samples")
+SHARED = Path(__file__).with_name("shared")
 
 
 @pytest.fixture(params=["today", *sorted(path.name for path in SAMPLES.iterdir())])
@@ -23,12 +25,28 @@ def stored(request, tmp_path):
 
 
 def test_stored_sessions_go_on_under_the_stored_ir(stored, own):
-    proxy = own(sample.start(stored, own(JsonServer(sample.serve)).address))
+    finish_sessions(own(sample.start(stored, own(JsonServer(sample.serve)).address)))
 
+
+@pytest.mark.parametrize("name", ["today", *sorted(path.name for path in SHARED.iterdir())])
+def test_sessions_in_valkey_go_on_under_their_stored_ir(name, own, tmp_path):
+    file = tmp_path / name if name == "today" else SHARED / name
+    if name == "today":
+        shared_sample.write(file)
+    valkey = own(Valkey(tmp_path / "valkey"))
+    valkey.wait_until_ready()
+    shared_sample.load(file, valkey)
+    edited = tmp_path / "till.scr"
+    edited.write_text(shared_sample.TILL.read_text().replace("sum == total", "sum == 77"))
+    upstream = own(JsonServer(sample.serve)).address
+    finish_sessions(own(shared_sample.start(tmp_path, valkey, upstream, edited)))
+
+
+def finish_sessions(proxy):
     def close(session, total, pin="1234"):
         return sample.status(proxy, "/close", {"id": session, "sum": total, "again": pin})
 
-    for prefix, doubtful_total in [("snapshot", 5), ("events", 7)]:
+    for prefix, doubtful_total in zip(sample.PREFIXES, [5, 7], strict=True):
         session = f"{prefix}-open"
         assert sample.status(proxy, "/add", {"id": session, "n": 5}, "first") == 200
         verdicts = [close(session, 10), close(session, 5, "0000"), close(session, 5)]
