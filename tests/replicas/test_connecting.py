@@ -41,6 +41,10 @@ def share_a_sale(a, b):
 
 @pytest.fixture
 def tls(tmp_path):
+    return issue(tmp_path)
+
+
+def issue(tmp_path):
     """The options of a server that wants a client's certificate, and those of such a client."""
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -73,7 +77,8 @@ def test_tls_with_a_user_that_has_only_the_documented_rights(fleet, start_valkey
 def test_a_password_is_in_no_error_or_help(start_valkey, tmp_path):
     valkey = start_valkey("--requirepass", "right")
     assert "password" in refusal(tmp_path, f"--state=redis://{valkey.address}")
-    for url in ("reddis://:hunter2@127.0.0.1", "redis://:hunter2/x@127.0.0.1", "redis://:hunter2@"):
+    mistyped = ["reddis://:hunter2@127.0.0.1", "redis://:hunter2/x@127.0.0.1", "redis://:hunter2@"]
+    for url in [*mistyped, "redis:/:hunter2@127.0.0.1", ":hunter2@127.0.0.1:1", valkey.address]:
         assert "is not redis://" in refusal(tmp_path, f"--state={url}")
     (tmp_path / "proxy.toml").write_text(f'state = "redis://:hunter2@{valkey.address}"')
     assert "password" in refusal(tmp_path, "--config=proxy.toml")
@@ -111,6 +116,22 @@ def test_a_cluster_shares_the_sessions_out_and_fails_node_by_node(fleet, start_v
     assert [node.cli("ACL", "LOG") for node in nodes] == [""] * 3
 
 
+def test_a_cluster_is_dialled_again_with_renewed_certificates(fleet, start_valkey, tls, tmp_path):
+    (server, client), (address, bus) = tls, free_addresses(2)
+    ports = ["--tls-port", address.split(":")[1], "--cluster-port", bus.split(":")[1]]
+    cluster = ["--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1"]
+    node = start_valkey(*server, *ports, *cluster, "--tls-cluster", "yes")
+    assert node.cli("CLUSTER", "ADDSLOTSRANGE", 0, 16383) == "OK"
+    wait_until("the cluster is up", lambda: "cluster_state:ok" in node.cli("CLUSTER", "INFO"))
+    [replica] = fleet.start(f"rediss://{address}", *client, count=1)
+    sale = Sale().quoted(replica)
+
+    issue(tmp_path)
+    assert node.cli("CONFIG", "SET", "tls-session-caching", "no") == "OK"
+    node.cli("CLIENT", "KILL", "TYPE", "normal")
+    wait_until("the order passes", lambda: sale.order(replica) == 200)
+
+
 def test_the_store_sees_no_secret_and_no_session_key(fleet, start_valkey, tmp_path):
     valkey = start_valkey("--appendonly", "yes", "--appendfsync", "always")
     state, source = f"--state=redis://{valkey.address}", fleet.protocol(SECRET)
@@ -146,6 +167,7 @@ def test_another_format_is_refused(valkey, tmp_path):
 
 def test_what_cannot_be_shared_is_refused_at_the_start(fleet, valkey, tmp_path):
     state = f"--state=redis://{valkey.address}"
+    assert "need a --state of rediss://" in refusal(tmp_path, "--state-ca=ca.pem")
     assert "--record cannot" in refusal(tmp_path, state, "--record=trace")
     unlinked = fleet.protocol(
         {"link Bank, Seller over Api;": "", '  paid = request POST "/paid";': ""}

@@ -147,3 +147,40 @@ def test_a_replica_can_start_before_its_store(fleet, start_valkey):
     start_valkey(address=address)
     fleet.wait_until("ok")
     assert Sale().quoted(replica).order(replica, PRICE + 1) == 409
+
+
+def test_observers_that_are_all_restarted_during_an_outage_raise_no_alarm(fleet, start_valkey):
+    valkey = start_valkey(*DURABLE)
+    [first] = fleet.start(valkey, "--mode=observe", count=1)
+    unseen = Sale()
+    valkey.stop()
+    fleet.wait_until("store down")
+    assert unseen.ask(first) == 200
+    first.stop()
+
+    # A shorter silence is no outage.
+    time.sleep(1)
+    start_valkey(*DURABLE, address=valkey.address)
+    [second] = fleet.start(valkey, "--mode=observe", count=1)
+    wait_until("it has noticed", lambda: "may have lost steps" in second.output())
+    assert unseen.order(second) == 200
+    assert second.wait_for("unchecked")["session"] == unseen.id
+    assert fleet.verdicts() == []
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_call_that_only_an_older_version_binds_is_not_missed(fleet, valkey, own, mode):
+    cable = own(Cable(valkey.address))
+    [replica] = fleet.start(cable, f"--mode={mode}", count=1)
+    sale = Sale().quoted(replica)
+    fleet.source.write_text(fleet.source.read_text().replace('"/order"', '"/v2/order"'))
+    assert replica.reload()["protocol_changed"]
+    with cable.unplugged():
+        fleet.wait_until("store down")
+        assert sale.order(replica) == {"enforce": 503, "observe": 200}[mode]
+    fleet.wait_until("ok")
+    if mode == "enforce":
+        assert (sale.order(replica), sale.paid(replica)) == (200, 200)
+    else:
+        assert replica.wait_for("unchecked")["session"] == sale.id
+    assert fleet.verdicts() == []

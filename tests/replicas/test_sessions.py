@@ -167,6 +167,36 @@ def test_sessions_finish_under_the_protocol_that_they_began_with(fleet, valkey, 
     assert fleet.records("unchecked") == []
 
 
+def test_a_conversation_may_begin_with_a_call_that_an_older_replica_leaves_unbound(fleet, valkey):
+    greeted = {
+        "  ask(item": "  greet() from Buyer to Seller;\n  ask(item",
+        "  ask = ": '  greet = request POST "/greet";\n  ask = ',
+    }
+    [old], [new] = (fleet.start(valkey, count=1, edits=edits) for edits in ({}, greeted))
+    sale = Sale()
+    assert (sale.call(old, "/greet", {}), sale.ask(new), sale.order(old)) == (200, 200, 200)
+    assert Sale().order(new) == 409
+    assert fleet.verdicts() == [("order", "Buyer", "order")]
+
+
+def test_a_deadline_on_a_route_that_has_gone_blames_nobody(own, tmp_path, valkey, seller):
+    def start(second, *callees):
+        file = tmp_path / f"{len(callees)}.scr"
+        binding = 'b = request POST "/b";' if second else ""
+        file.write_text(f"""use timing;
+            global protocol Two(role C, role A, role B) {{ a() from C to A; {second} }}
+            wire Api: http {{ session = header["x-session"]; a = request POST "/a"; {binding} }}
+            {" ".join(f"link C, {it} over Api;" for it in callees)}""")
+        command = [binary("sessc"), "run", file, "--role=C", f"--state=redis://{valkey.address}"]
+        return own(Proxy(command, dict.fromkeys(callees, seller.address), tmp_path))
+
+    old, new = start("b() from C to B within 3s;", "A", "B"), start("", "A")
+    assert fetch(old.addresses["A"], "/a", {}, session="s").status == 200
+    old.stop()
+    assert new.wait_for("unchecked")["session"] == "s"
+    assert new.all_violations() == []
+
+
 def test_sessions_leave_the_store_and_every_key_expires(fleet, valkey):
     a, b = fleet.start(valkey, "--idle=1s", "--remember=1s")
     ended, idle = Sale().quoted(a), Sale()

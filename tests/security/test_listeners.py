@@ -1,6 +1,7 @@
 """Mutual TLS and identities on the declared wires, towards clients and upstreams."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -105,6 +106,52 @@ def test_replicas_share_a_sessions_owner(own, front, ca, server, tmp_path):
     assert first(ca.issue("a")).call("open", "k") == "ok"
     assert "b is not the A" in second(ca.issue("b")).call("add", "k")
     assert second(ca.issue("a")).call("add", "k") == "ok"
+
+
+def test_a_session_that_replicas_no_longer_follow_keeps_its_owner(own, front, ca, server, tmp_path):
+    valkey = own(Valkey(tmp_path / "valkey"))
+    valkey.wait_until_ready()
+    options = [*server.server_options(), f"--state=redis://{valkey.address}"]
+    proxy, connect, _ = front("http", *options, secured=["S"])
+    assert connect(ca.issue("a")).call("open", "k") == "ok"
+    # To the replica, the store has now lost writes.
+    valkey.cli("DEL", *valkey.cli("KEYS", "*:writes:*").split())
+    wait_until("it has noticed", lambda: "may have lost steps" in proxy.output())
+    intruder = connect(ca.issue("b"))
+    proxy.process.wait_until(
+        "the session is unchecked",
+        lambda: intruder.call("add", "k") and proxy.records("unchecked"),
+    )
+    assert "b is not the A" in intruder.call("add", "k")
+    assert connect(ca.issue("a")).call("add", "k") == "ok"
+
+
+def test_a_reload_brings_no_role_to_a_listener_that_would_not_check_it(own, run, write):
+    address, _ = own(desk.serving("http"))
+    source = desk.linked("http")
+    without_b = source.replace("vouch() from B to S", "vouch() from A to S")
+    proxy = run(without_b.replace("link B, S over W;", ""), {"S": address}, "--identity=B=b.test")
+    write(source)
+    assert "--identity check of B on the route to S" in proxy.reload()["reason"]
+
+
+def test_after_a_role_is_renamed_its_old_sessions_are_not_denied(own, run, ca, server, tmp_path):
+    (address, _), state = own(desk.serving("http")), f"--state={tmp_path / 'state'}"
+
+    def start(name, roles):
+        source = re.sub(r"\bA\b", name, desk.linked("http")).replace(f"role {name}, role B", roles)
+        options = [*server.server_options(), state, f"--identity={name}=*,B=*"]
+        proxy = run(source, {"S": address}, *options, secured=["S"])
+        return proxy, lambda it: own(desk.Client("http", proxy.addresses["S"], ca.issue(it)))
+
+    proxy, connect = start("A", "role A, role B")
+    for label, sender in [("open", "a"), ("add", "a"), ("vouch", "b")]:
+        assert connect(sender).call(label, "ended") == "ok"
+    assert connect("a").call("open", "k") == "ok"
+    proxy.stop()
+    _, connect = start("Asker", "role B, role Asker")
+    assert connect("a").call("add", "k") == "ok"
+    assert "c is not the B" in connect("c").call("vouch", "ended")
 
 
 @pytest.mark.parametrize("reorder", ["", "reorder add, open; answer add;"])

@@ -249,6 +249,46 @@ def test_adoption_starts_anew_when_the_protocol_changes(till):
     assert is_adopted()
 
 
+def greeted(greeting):
+    """`FIRST`, opening with a call that it leaves unbound."""
+    source = FIRST.replace("use refinements", "use refinements, concurrency")
+    source = source.replace("  open(pin", f"  {greeting}\n  open(pin")
+    return source.replace("  open = ", '  greet = request POST "/greet";\n  open = ')
+
+
+@pytest.mark.parametrize("was_in_use", [True, False])
+def test_a_conversation_may_have_begun_with_a_call_that_was_unbound(till, was_in_use):
+    it = till()
+    if was_in_use:
+        assert it.call("/greet", id="a") == 200
+    for comment in ["", "// a second reload"]:
+        it.change(greeted("greet() from C to S;") + comment)
+    assert it.call("/open", id="a", pin="1") == (200 if was_in_use else 409)
+    # No such conversation goes on with `scan`, and new ones are checked.
+    assert it.call("/scan", id="b") == 409
+    assert [it.call(path, id="c", pin="1") for path in ["/greet", "/open", "/open"]] == [
+        200,
+        200,
+        409,
+    ]
+    it.proxy.stop()
+    assert [record["session"] for record in it.proxy.records("unchecked")] == ["a"] * was_in_use
+
+
+@pytest.mark.parametrize(
+    ("greeting", "matters"),
+    [
+        ("many { greet() from C to S; }", False),
+        ("var n: int = 0; many { greet() from C to S where n < 9 set n = n + 1; }", True),
+    ],
+)
+def test_an_unbound_call_that_leaves_no_mark_excuses_nothing(till, greeting, matters):
+    it = till()
+    assert it.call("/greet", id="a") == 200
+    it.change(greeted(greeting))
+    assert [it.call("/open", id="a", pin="1") for _ in range(2)] == [200, 200 if matters else 409]
+
+
 def test_sessions_whose_calls_can_no_longer_be_seen_go_unchecked(till):
     it = till()
     assert it.call("/open", id="a", pin="1") == 200

@@ -14,7 +14,7 @@ use sessc_ir::Ir;
 
 use crate::StartError;
 use crate::identity::Pattern;
-use crate::sessions::{Mode, Settings, StateLocation};
+use crate::sessions::{Mode, Settings, SharedLocation, StateLocation};
 use crate::tls::Tls;
 pub(crate) use routes::{RoutePlan, check_missing};
 use security::Security;
@@ -345,6 +345,8 @@ impl Options {
         if let StateLocation::Shared(location) = &mut state {
             location.ca.clone_from(&self.state_ca);
             location.identity = self.state_cert.clone().zip(self.state_cert_key.clone());
+        } else if self.state_ca.is_some() || self.state_cert.is_some() {
+            return Err(StartError::new(SharedLocation::NEEDS_TLS));
         }
         Ok(state)
     }
@@ -372,6 +374,7 @@ impl Options {
             key_file: self.key_file.clone(),
             record: self.record.clone(),
             record_values: self.record_values.unwrap_or(false),
+            ties_roles: !self.security.identity.is_empty(),
             history: self.admin.is_some(),
             session_wire: Speech::of(ir).has_session_wire(ir.monitor.role),
         })

@@ -44,7 +44,7 @@ pub(super) struct Security {
         value_name = "ROLE=NAME",
         value_delimiter = ','
     )]
-    identity: Vec<Grant>,
+    pub identity: Vec<Grant>,
 
     /// The name that the broker's certificate must have [default: its host]
     #[arg(

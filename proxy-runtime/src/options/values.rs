@@ -178,12 +178,19 @@ pub(super) fn proxy_state(text: &str) -> Result<StateLocation, &'static str> {
     Ok(match text {
         "" => return Err("expected a folder, `memory` or a redis:// URL"),
         MEMORY => StateLocation::Memory,
-        url if url.contains("://") => StateLocation::Shared(SharedLocation {
+        url if is_meant_for_a_server(url) => StateLocation::Shared(SharedLocation {
             url: url.into(),
             ..SharedLocation::default()
         }),
         folder => StateLocation::Directory(folder.into()),
     })
+}
+
+/// As folders, these would give each replica a store of its own, and show a password to all.
+fn is_meant_for_a_server(text: &str) -> bool {
+    let start = text.trim().split('/').next().unwrap_or_default();
+    let has_port = (start.rsplit_once(':')).is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    text.contains("://") || has_port || (start.starts_with("redis") && start.contains(':'))
 }
 
 pub(super) fn size(text: &str) -> Result<usize, &'static str> {

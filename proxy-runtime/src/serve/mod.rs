@@ -264,7 +264,10 @@ impl Proxy {
                 tls,
                 engine: engine.clone(),
                 records,
-                routed: routes.iter().map(|route| route.callee.clone()).collect(),
+                routed: (routes
+                    .iter()
+                    .map(|it| (it.callee.clone(), it.counters.clone())))
+                .collect(),
                 has_broker,
             },
             engine,

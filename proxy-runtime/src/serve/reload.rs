@@ -10,14 +10,15 @@ use crate::options::check_missing;
 use crate::records::Records;
 use crate::sessions::Engine;
 use crate::tls::Tls;
+use crate::transports::{Counters, Event};
 
 /// What SIGHUP does, for a program that embeds a proxy. The store stays locked while one is kept.
 #[derive(Clone)]
 pub struct Reloader {
     pub(super) engine: Engine,
     pub(super) records: Records,
-    /// The callees that have a route.
-    pub(super) routed: Vec<String>,
+    /// The callees that have a route, each with what it has counted.
+    pub(super) routed: Vec<(String, Arc<Counters>)>,
     pub(super) tls: Tls,
     pub(super) has_broker: bool,
 }
@@ -83,11 +84,14 @@ impl Reloader {
         let edition = self.engine.next_edition(Arc::new(ir))?;
         let monitor = &edition.ir.monitor;
         check_missing(&edition.ir, |callee| {
-            self.routed.iter().any(|it| it == monitor.role_name(callee))
+            self.routed
+                .iter()
+                .any(|(it, _)| it == monitor.role_name(callee))
         })?;
         let editions = self.engine.editions();
         let changed = (editions.first()).is_none_or(|it| it.edition().id != edition.id);
-        self.engine.upgrade(edition)?;
+        let has_unbound = (self.routed.iter()).any(|(_, it)| it.get(Event::UnboundCall) > 0);
+        self.engine.upgrade(edition, has_unbound)?;
         Ok(changed)
     }
 }

@@ -28,17 +28,24 @@ pub struct Edition {
     modes: Vec<Mode>,
     /// Some message ends its session when it is at fault.
     pub(crate) aborts: bool,
+    ties_roles: bool,
 }
 
 impl Edition {
     pub(crate) fn new(ir: Arc<Ir>, settings: &Settings) -> Arc<Edition> {
+        Edition::known_as(EditionId::of(&ir), ir, settings)
+    }
+
+    /// Under the id that its stored sessions name, which another release may have given it.
+    pub(crate) fn known_as(id: EditionId, ir: Arc<Ir>, settings: &Settings) -> Arc<Edition> {
         let mut intake = Intake::new(&ir);
         if settings.session_wire {
             intake.use_session_wire(&ir);
         }
         let messages = || ir.monitor.messages.iter();
         Arc::new(Edition {
-            id: EditionId::of(&ir),
+            id,
+            ties_roles: settings.ties_roles,
             intake,
             modes: messages().map(|it| settings.mode_of(&it.label)).collect(),
             aborts: messages().any(|it| it.on_violation == OnViolation::Abort),
@@ -100,6 +107,15 @@ fn needs(edition: &Edition) -> BTreeSet<String> {
             for exchange in &wire.exchanges {
                 let callee = monitor.role_name(exchange.callee);
                 needs.insert(format!("a route to {callee} over {transport}{place}"));
+                let request = exchange.request.as_ref();
+                if let Some(request) = request.and_then(|it| side.monitor.message(it.message))
+                    && edition.ties_roles
+                {
+                    let caller = monitor.role_name(request.from);
+                    needs.insert(format!(
+                        "an --identity check of {caller} on the route to {callee}"
+                    ));
+                }
                 if exchange.keys_by(&Source::Connection) {
                     needs.insert(format!("a session for each connection to {callee}{place}"));
                 }

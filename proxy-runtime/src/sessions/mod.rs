@@ -13,6 +13,7 @@ mod intake;
 mod settings;
 mod shared;
 mod store;
+mod stragglers;
 mod table;
 
 pub use call::{Call, Judged, Refusal, Sighting};

@@ -34,6 +34,8 @@ pub struct Settings {
     pub record_values: bool,
     /// The session wire runs on one of the proxy's faces.
     pub session_wire: bool,
+    /// Roles are tied to identities, so each listener lets in those that it had at the start.
+    pub ties_roles: bool,
     /// Keep the recent traffic that the admin port shows.
     pub history: bool,
 }
@@ -71,6 +73,7 @@ impl Default for Settings {
             record: None,
             record_values: false,
             session_wire: false,
+            ties_roles: false,
             history: false,
         }
     }

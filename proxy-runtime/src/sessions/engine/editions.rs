@@ -78,16 +78,28 @@ impl Engine {
         self.0.revision.load(Ordering::Acquire)
     }
 
-    /// Whether the message would be judged in a session that this edition has already.
+    /// Whether the message would be judged in a session that this edition has already. If a shared
+    /// store does not say, the answer is the one under which no step is missed in silence.
     pub async fn owns(&self, session: &Arc<str>, message: MessageId) -> bool {
         let key = Key::Named(session.clone());
         let Some(replica) = self.replica() else {
             return (self.0).transact(|state| state.table.owns(self.edition(), &key, message));
         };
         let (edition, asked) = (self.edition().clone(), key.clone());
-        let question = Box::new(move |table: &mut Table| table.owns(&edition, &asked, message));
-        let answer = replica.ask(key, self.mode(message) == Mode::Enforce, question);
-        Box::pin(answer).await.unwrap_or(false)
+        let owns = move |table: &mut Table| table.owns(&edition, &asked, message);
+        let is_enforced = self.mode(message) == Mode::Enforce;
+        let answer = replica.ask(key.clone(), is_enforced, Box::new(owns.clone()));
+        let answer = Box::pin(answer).await;
+        if answer.is_none() && !is_enforced {
+            let give_up = move |table: &mut Table, key: &Key| {
+                if owns(table) {
+                    table.give_up(key, "the session store did not answer in time");
+                }
+            };
+            replica.change(key.clone(), Box::new(move |table| give_up(table, &key)));
+        }
+        // This edition then refuses it for want of the store, where another might let it pass.
+        answer.unwrap_or(is_enforced)
     }
 
     /// The IR's edition, if this proxy can change to it while it runs.
@@ -105,14 +117,19 @@ impl Engine {
 
     /// Makes the edition the current one, and gives its handle. On an error, nothing has changed.
     /// A replica blocks for a moment, while the others learn the edition.
-    pub fn upgrade(&self, edition: Arc<Edition>) -> Result<Engine, OpenError> {
+    /// `has_unbound` says whether any call has passed unbound.
+    pub fn upgrade(&self, edition: Arc<Edition>, has_unbound: bool) -> Result<Engine, OpenError> {
         self.replica().inspect(|it| it.upgrade(edition.clone()));
         self.0.transact(|state| {
             let table = &mut state.table;
-            let is_new = table.editions.current().id != edition.id;
+            let former = table.editions.current().clone();
             table.upgrade(edition.clone()).map_err(OpenError::Store)?;
-            if is_new {
-                table.adopt_until = table.now().after(self.0.settings.adopt);
+            if former.id != edition.id {
+                let adopt = self.0.settings.adopt;
+                table.adopt_until = table.now().after(adopt);
+                if has_unbound && adopt.is_zero() {
+                    table.await_stragglers(&former);
+                }
             }
             Ok(Engine::of(self.0.shared.clone(), edition))
         })

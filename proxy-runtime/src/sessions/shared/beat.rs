@@ -44,7 +44,8 @@ impl Node {
             if self.beat(&partition, self.standing()).await.is_ok() {
                 heard = began;
                 let roster = partition.roster();
-                if (outage.take_if(|from| roster.lost_an_observer_in(*from))).is_some() {
+                let has_lost = outage.take_if(|from| roster.lost_an_observer_in(*from));
+                if has_lost.is_some() || roster.lost_an_observer_in_the_pause() {
                     partition.forget();
                 }
             }

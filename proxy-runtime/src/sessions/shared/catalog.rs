@@ -4,11 +4,12 @@
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Trouble;
 use super::node::Node;
 use super::partition::Partition;
+use crate::sessions::stragglers::Stragglers;
 use crate::sessions::{Edition, EditionId};
 
 pub struct Catalog {
@@ -22,6 +23,9 @@ struct Known {
     /// The current one, or the one that is about to be.
     announced: Arc<Edition>,
     others: Vec<Arc<Edition>>,
+    /// With when the latest edition was met. Under any but the current one, some replica may have
+    /// let calls pass unbound.
+    stragglers: Option<(Arc<Stragglers>, Instant)>,
 }
 
 impl Catalog {
@@ -31,6 +35,7 @@ impl Catalog {
             current,
             current_since: Instant::now(),
             others: Vec::new(),
+            stragglers: None,
         };
         Catalog {
             known: Mutex::new(known),
@@ -61,6 +66,14 @@ impl Catalog {
         served.cloned().collect()
     }
 
+    /// With the time for which they may still come.
+    pub fn stragglers(&self, idle: Duration) -> Option<(Arc<Stragglers>, Duration)> {
+        let stragglers = &mut self.lock().stragglers;
+        stragglers.take_if(|(_, since)| since.elapsed() >= idle);
+        let (stragglers, since) = stragglers.as_ref()?;
+        Some((stragglers.clone(), idle.saturating_sub(since.elapsed())))
+    }
+
     pub fn announce(&self, edition: Arc<Edition>) {
         self.lock().announced = edition;
     }
@@ -69,7 +82,8 @@ impl Catalog {
         self.revise(|known| {
             if known.current.id != edition.id {
                 known.others.retain(|it| it.id != edition.id);
-                known.others.push(known.current.clone());
+                let former = std::mem::replace(&mut known.current, edition.clone());
+                known.add(former);
                 known.current_since = Instant::now();
             }
             known.announced = edition.clone();
@@ -80,7 +94,7 @@ impl Catalog {
     fn add(&self, edition: Arc<Edition>) {
         self.revise(|known| {
             if known.all().all(|it| it.id != edition.id) {
-                known.others.push(edition);
+                known.add(edition);
             }
         });
     }
@@ -102,6 +116,12 @@ impl Catalog {
 }
 
 impl Known {
+    fn add(&mut self, other: Arc<Edition>) {
+        let earlier = self.stragglers.take().map(|(it, _)| it).unwrap_or_default();
+        self.stragglers = Some((earlier.with(&other, &self.current).into(), Instant::now()));
+        self.others.push(other);
+    }
+
     fn all(&self) -> impl Iterator<Item = &Arc<Edition>> {
         std::iter::once(&self.current).chain(&self.others)
     }
@@ -127,7 +147,7 @@ impl Node {
             let rows = (self.valkey.run(&self.edition, &keys, &[name.as_bytes()])).await?;
             let sealed = rows.into_iter().flatten().next().unwrap_or_default();
             if let Some(ir) = self.common.vault.open_ir(&sealed) {
-                (self.common.catalog).add(Edition::new(ir.into(), &self.settings));
+                (self.common.catalog).add(Edition::known_as(id, ir.into(), &self.settings));
             }
         }
         Ok(())

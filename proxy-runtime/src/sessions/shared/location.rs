@@ -13,6 +13,10 @@ pub struct SharedLocation {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
+impl SharedLocation {
+    pub(crate) const NEEDS_TLS: &str = "--state-ca and --state-cert need a --state of rediss://";
+}
+
 impl fmt::Debug for SharedLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SharedLocation").finish_non_exhaustive()

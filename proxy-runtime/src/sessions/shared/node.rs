@@ -184,6 +184,10 @@ impl Node {
         if let Some(left) = (self.settings.adopt).checked_sub(catalog.current_since().elapsed()) {
             table.adopt_until = partition_now.after(left);
         }
+        if self.settings.adopt.is_zero() {
+            let stragglers = catalog.stragglers(self.settings.idle);
+            table.stragglers = stragglers.map(|(it, left)| (it, partition_now.after(left)));
+        }
         table
     }
 

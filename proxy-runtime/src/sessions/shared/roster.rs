@@ -155,6 +155,13 @@ impl Roster {
         (self.members.iter()).any(|it| it.observes() && went_then(it) && !self.was_heard(it, LEASE))
     }
 
+    /// The same for the latest pause of all, until the store has been told. A replica that started
+    /// afterwards cannot tell whether that was an outage.
+    pub fn lost_an_observer_in_the_pause(&self) -> bool {
+        let (paused, resumed) = self.pause;
+        self.forgot < resumed && self.lost_an_observer_in(paused)
+    }
+
     /// No outage or loss in this roster is later.
     pub fn latest_news(&self) -> Time {
         let ends = self.outages.iter().map(|(_, to)| *to);

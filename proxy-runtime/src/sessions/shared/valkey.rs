@@ -32,6 +32,8 @@ pub struct Valkey {
     prefix: String,
     link: RefCell<Result<Rc<Link>, Trouble>>,
     broken: Notify,
+    /// A cluster keeps its certificates, so it is dialled anew if it fails after they have changed.
+    dialled_with: RefCell<Vec<Option<Vec<u8>>>>,
 }
 
 enum Link {
@@ -77,9 +79,10 @@ impl Valkey {
             prefix,
             link: RefCell::new(Err(Trouble::passing("it is not connected"))),
             broken: Notify::new(),
+            dialled_with: RefCell::default(),
         };
         if !valkey.uses_tls() && (location.ca.is_some() || location.identity.is_some()) {
-            return Err("--state-ca and --state-cert need a --state of rediss://".into());
+            return Err(SharedLocation::NEEDS_TLS.into());
         }
         Ok(valkey)
     }
@@ -95,19 +98,25 @@ impl Valkey {
     }
 
     pub async fn connect(&self) {
+        let files = self.files();
         let link = timeout(CONNECT_TIMEOUT, self.dial()).await;
         let link = link.unwrap_or_else(|_| Err(Trouble::passing("connecting took too long")));
-        *self.link.borrow_mut() = link.map(Rc::new);
+        // A cluster's other nodes may still serve while the one that was named is down.
+        if link.is_ok() || self.link.borrow().is_err() {
+            *self.link.borrow_mut() = link.map(Rc::new);
+            *self.dialled_with.borrow_mut() = files;
+        }
     }
 
     pub async fn stay_connected(&self) {
         loop {
             if self.link.borrow().is_ok() {
                 self.broken.notified().await;
-            } else {
-                self.connect().await;
-                sleep(BEAT).await;
             }
+            if self.link.borrow().is_err() || *self.dialled_with.borrow() != self.files() {
+                self.connect().await;
+            }
+            sleep(BEAT).await;
         }
     }
 
@@ -146,8 +155,8 @@ impl Valkey {
             && current.as_ref().is_ok_and(|it| Rc::ptr_eq(it, &link))
         {
             *current = Err(trouble.clone());
-            self.broken.notify_one();
         }
+        self.broken.notify_one();
         Err(trouble)
     }
 
@@ -183,6 +192,15 @@ impl Valkey {
         Ok(Link::Cluster(
             cluster.build()?.get_async_connection().await?,
         ))
+    }
+
+    fn files(&self) -> Vec<Option<Vec<u8>>> {
+        let SharedLocation { ca, identity, .. } = &self.location;
+        let paths = (identity
+            .iter()
+            .flat_map(|(certificate, key)| [certificate, key]))
+        .chain(ca);
+        paths.map(|path| std::fs::read(path).ok()).collect()
     }
 
     /// Read for each connection, so that renewed ones are picked up.

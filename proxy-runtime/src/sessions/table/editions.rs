@@ -4,10 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use sessc_ir::monitor::{Message, MessageId, Monitor};
-use sessc_ir::session::{Phase, Session};
+use sessc_ir::session::{Arrival, Phase, Session};
 
 use super::{Key, Table};
 use crate::sessions::Edition;
+use crate::sessions::stragglers::Stragglers;
 
 impl Table {
     /// Lets new sessions begin under this edition. On an error, nothing has changed.
@@ -22,6 +23,23 @@ impl Table {
         }
         self.editions.make_current(edition, self.sessions.len());
         Ok(())
+    }
+
+    /// Call it after a change from `former`, under which calls have passed unbound.
+    pub fn await_stragglers(&mut self, former: &Arc<Edition>) {
+        let none = Stragglers::default();
+        let all = (self.stragglers().unwrap_or(&none)).with(former, self.editions.current());
+        self.stragglers = Some((all.into(), self.now.after(self.retention.idle)));
+    }
+
+    pub(super) fn may_straggle(&self, edition: &Edition, arrival: &Arrival) -> bool {
+        (self.stragglers()).is_some_and(|it| it.may_send(edition, arrival.message))
+            && arrival.call.is_some()
+    }
+
+    fn stragglers(&self) -> Option<&Stragglers> {
+        let (stragglers, until) = self.stragglers.as_ref()?;
+        (self.now < *until).then_some(stragglers)
     }
 
     pub fn edition_of(&self, key: &Key) -> Option<&Arc<Edition>> {
@@ -79,7 +97,8 @@ impl Table {
                 keys.len()
             );
             for key in keys {
-                self.insert(&current, key, Session::unchecked(self.now), self.now);
+                let session = self.given_up_under(&current, &key);
+                self.insert(&current, key, session, self.now);
             }
         }
     }

@@ -202,10 +202,16 @@ impl Table {
     }
 
     /// For what may come before any message of the session reaches the monitor.
-    pub(super) fn find_or_open(&mut self, edition: &Arc<Edition>, key: &Key) -> Result<usize, Verdict> {
+    pub(super) fn find_or_open(
+        &mut self,
+        edition: &Arc<Edition>,
+        key: &Key,
+    ) -> Result<usize, Verdict> {
         match self.by_key.get(key) {
             Some(&slot) => Ok(slot),
-            None if key.name().is_some_and(|it| it.len() > MAX_KEY_BYTES) => Err(Verdict::Unchecked),
+            None if key.name().is_some_and(|it| it.len() > MAX_KEY_BYTES) => {
+                Err(Verdict::Unchecked)
+            }
             None => self.open(edition, key, Opens::NewKey, &Arrival::default()),
         }
     }
@@ -224,6 +230,9 @@ impl Table {
             Some(_) if self.now < self.adopt_until => Some("the session may predate this proxy"),
             Some(name) if opens == Opens::NewKey && self.evicted.contains(name) => {
                 Some("the session was evicted before its end")
+            }
+            Some(_) if self.may_straggle(edition, arrival) => {
+                Some("the session may have begun with calls that were unbound before")
             }
             Some(_) => None,
         };

@@ -18,9 +18,9 @@ impl Table {
         self.sessions.get(*slot)?.ledger.as_deref()
     }
 
-    pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Edition, &Session)> {
+    pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Edition, Cow<'_, Session>)> {
         let kept = (self.sessions.iter()).filter(|(_, tracked)| tracked.ledger.is_some());
-        kept.filter_map(|(_, it)| Some((it.key.name()?, &*it.edition, &*it.session)))
+        kept.filter_map(|(_, it)| Some((it.key.name()?, &*it.edition, it.session.peek())))
     }
 
     /// Starts the session if need be, since even a refusal must be remembered.

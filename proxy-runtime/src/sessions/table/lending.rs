@@ -93,12 +93,8 @@ impl Table {
         if let Some(reason) = reason {
             self.report(&edition, Some(key), |it| it.unchecked(None, reason.into()));
         }
-        let slot = self.insert(
-            &edition,
-            key.clone(),
-            Session::unchecked(self.now),
-            self.now,
-        );
+        let session = self.given_up_under(&edition, key);
+        let slot = self.insert(&edition, key.clone(), session, self.now);
         match key {
             Key::Named(_) => self.schedule(slot),
             Key::Unborn(_) => drop(self.remove(slot)),

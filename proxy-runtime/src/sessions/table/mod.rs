@@ -28,6 +28,7 @@ use slab::Slab;
 use super::edition::Editions;
 use super::evicted::Evicted;
 use super::store::{Change, Store};
+use super::stragglers::Stragglers;
 use super::{Edition, Retention};
 use crate::TraceId;
 use crate::records::{Record, Subject};
@@ -104,6 +105,8 @@ pub struct Table {
     pub retention: Retention,
     /// Until then, a key that was not seen before is `unchecked`.
     pub adopt_until: Time,
+    /// With the moment until which they may come.
+    pub stragglers: Option<(Arc<Stragglers>, Time)>,
     /// A trace need not say when a call succeeded, so there an open call keeps no session alive.
     pub calls_are_live: bool,
     /// Sessions that count against the limit, and are in no table.
@@ -136,6 +139,7 @@ impl Table {
             editions: Editions::new(edition),
             retention,
             adopt_until: Time(i64::MIN),
+            stragglers: None,
             calls_are_live: true,
             sessions_elsewhere: 0,
             tells_news: false,

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use sessc_ir::session::{Arrival, Event, Mode, Owner, Verdict};
+use sessc_ir::monitor::RoleId;
+use sessc_ir::session::{Arrival, Event, Mode, Owner, Session, Verdict};
 
 use super::{Key, Table};
 use crate::identity::intrusion;
@@ -54,6 +55,17 @@ impl Table {
             self.step_regardless(slot, Event::Claimed(monitor.role, sender));
         }
         Ok(())
+    }
+
+    /// The session, no longer followed, with its owners as this edition numbers their roles.
+    pub(super) fn given_up_under(&self, edition: &Edition, key: &Key) -> Session {
+        let (monitor, mut session) = (&edition.ir.monitor, Session::unchecked(self.now));
+        for (role, name) in (0..).map(RoleId).zip(&monitor.roles) {
+            if let Some(owner) = self.owner(key, name) {
+                session.step(monitor, Event::Claimed(role, owner), self.now);
+            }
+        }
+        session
     }
 
     /// By the role's name, since another edition may number it otherwise.

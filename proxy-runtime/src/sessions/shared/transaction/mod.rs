@@ -21,6 +21,7 @@ pub use outcome::{Outcome, Write};
 const RECENT: usize = 8;
 const FORGOTTEN: &str = "the session store may have lost steps of this session";
 const MISSED: &str = "a message of this session could not be judged in its turn";
+const UNSERVED: &str = "this replica is not set up for the session's version of the protocol";
 
 /// What became of a job.
 #[derive(Clone)]
@@ -218,7 +219,12 @@ impl<'a> Transaction<'a> {
                 self.unfollow(None);
             }
             Task::Vacate => drop(self.table.take_back(key)),
-            Task::Sweep(until) => self.table.advance(*until),
+            Task::Sweep(until) => {
+                if self.is_out_of_sight() {
+                    self.unfollow(Some(UNSERVED));
+                }
+                self.table.advance(*until);
+            }
             Task::Shed => self.table.shed(),
             Task::Await(..) | Task::Look => return fate,
             Task::Confirm(finding) => {
@@ -267,6 +273,14 @@ impl<'a> Transaction<'a> {
         self.at.now < roster.forgot.after(self.table.retention.idle)
             && self.table.session(key).is_none()
             && !(Session::start(monitor, self.at.now).expected(monitor)).contains(&message.id)
+    }
+
+    /// Whether the session may have made calls that a proxy set up as this one is never sees.
+    fn is_out_of_sight(&self) -> bool {
+        let current = self.table.editions.current();
+        let own = (self.table.edition_of(self.at.key)).filter(|own| own.id != current.id);
+        own.is_some_and(|own| own.needs_beyond(current).is_some())
+            && !self.table.has_ended(self.at.key)
     }
 
     fn was_lost(&self, call: CallId) -> bool {
