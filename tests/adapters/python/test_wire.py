@@ -9,9 +9,11 @@ from contextlib import asynccontextmanager
 import grpc
 import pytest
 
-from adapters import samples
-from harness.grpc_peers import message_classes
+from adapters import identities, samples
+from harness.certificates import Anonymous, Authority
+from harness.grpc_peers import fails_with, message_classes
 from harness.process import Process, free_address
+from harness.raw_link import RawLink
 from harness.sessc import ROOT, sessc
 
 pytestmark = pytest.mark.timeout(120)
@@ -50,9 +52,9 @@ def installed(tmp_path_factory):
 
 @pytest.fixture
 def start_agent(installed, own, tmp_path):
-    def start(address="127.0.0.1:0"):
+    def start(address="127.0.0.1:0", *variables):
         program = samples.HERE.parent / "travel/agent.py"
-        command = ["env", f"PYTHONPATH={installed}", sys.executable, program, address]
+        command = ["env", f"PYTHONPATH={installed}", *variables, sys.executable, program, address]
         agent = own(Process(command, tmp_path))
         return agent, agent.wait_until("it listens", lambda: agent.stdout)[0].split()[1]
 
@@ -145,3 +147,27 @@ async def test_a_send_waits_for_its_peer_and_fails_if_that_restarts(api, start_a
         with pytest.raises(c.Failed, match="lost the session") as caught:
             await choosing.send_select(flight="BA502")
         assert caught.value.indefinite
+
+
+def test_a_listener_ties_roles_and_sessions_to_certificates(start_agent, tmp_path):
+    def start(holder, names):
+        tls = ",".join(map(str, [holder.ca, holder.key, holder.cert, *names]))
+        return start_agent("127.0.0.1:0", f"TLS={tls}")[1]
+
+    identities.check(tmp_path, start)
+
+
+async def test_identities_hold_even_if_the_credentials_ask_for_no_certificate(api, tmp_path):
+    agent, own = api(samples.TRAVEL, "Agent"), Authority(tmp_path).issue("127.0.0.1")
+    one_way = grpc.ssl_server_credentials([(own.key.read_bytes(), own.cert.read_bytes())])
+    options = {"listen": "127.0.0.1:0", "identities": {"Customer": "*"}}
+    wire = agent.SessionWire(server_credentials=one_way, **options)
+    async with agent.Endpoint(wire):
+        address, credentials = wire.address[8:], Anonymous(own.ca).channel_credentials()
+        with fails_with(grpc.StatusCode.PERMISSION_DENIED):
+            await asyncio.to_thread(
+                RawLink, address, "Travel", "Customer", "Agent", "e", credentials
+            )
+    with pytest.raises(ValueError, match="has `identities`"):
+        async with agent.Endpoint(agent.SessionWire(**options)):
+            pass

@@ -1,8 +1,15 @@
-"""A travel agent. Arguments: LISTEN, or `-`, and then any number of ROLE=ADDRESS."""
+"""A travel agent. Arguments: LISTEN, or `-`, and then any number of ROLE=ADDRESS.
+
+With TLS=CA,KEY,CERT,NAME… it listens for customers that have one of those names.
+"""
 
 import asyncio
+import os
 import sys
+from pathlib import Path
+from typing import Any
 
+import grpc
 import travel_agent as api
 
 FLIGHTS = [api.Flight(number="TP1351", price=120), api.Flight(number="BA502", price=2**53 + 1)]
@@ -18,9 +25,18 @@ async def advise(start: api.AwaitSearch) -> api.End:
             return end
 
 
+def security() -> dict[str, Any]:
+    if "TLS" not in os.environ:
+        return {}
+    words = os.environ["TLS"].split(",")
+    ca, key, cert = (Path(file).read_bytes() for file in words[:3])
+    credentials = grpc.ssl_server_credentials([(key, cert)], ca, require_client_auth=True)
+    return {"server_credentials": credentials, "identities": {"Customer": words[3:]}}
+
+
 async def main(listen: str, *peers: str) -> None:
     addresses = dict(peer.split("=", 1) for peer in peers)
-    wire = api.SessionWire(listen=None if listen == "-" else listen, peers=addresses)
+    wire = api.SessionWire(listen=None if listen == "-" else listen, peers=addresses, **security())
     async with api.Endpoint(wire) as endpoint:
         print("ready", wire.address, flush=True)
         await endpoint.serve(advise)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from adapters import corpus, samples
+from adapters import corpus, identities, samples
 from adapters.samples import TRAVEL
 from adapters.typescript.node import TSC, install_customer, run
 from harness.grpc_peers import Server
@@ -69,3 +69,14 @@ def test_it_books_with_an_unmodified_provider_behind_a_proxy(customer, routes, t
     [booking] = [decode("BookRequest", call.body) for call in provider.received]
     assert (booking.token, booking.payment.card) == ("ref-TP1351", CARD)
     assert proxy.all_violations() == []
+
+
+def test_a_listener_ties_roles_and_sessions_to_certificates(workspace, tmp_path, own):
+    def start(holder, names):
+        program = workspace / "dist/programs/secured-agent.js"
+        agent = own(
+            Process(["node", program, holder.ca, holder.key, holder.cert, *names], tmp_path)
+        )
+        return agent.wait_until("its address", lambda: agent.stdout)[0].strip()
+
+    identities.check(tmp_path, start)

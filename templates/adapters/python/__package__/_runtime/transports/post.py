@@ -33,6 +33,8 @@ class Link:
     # Where it was dialled, if this end did that.
     address: str | None
     send: Callable[[Frame], None]
+    # Who it has proved to be, if it dialled in with a certificate.
+    owner: str | None = None
 
 
 class Transport(Protocol):
@@ -78,6 +80,7 @@ class _Channel:
     # The endpoint that it is bound to, and where that was reached.
     endpoint: str | None = None
     address: str | None = None
+    owner: str | None = None
     link: Link | None = None
     sent: int = 0
     kept: dict[int, Letter] = field(default_factory=dict)
@@ -85,6 +88,18 @@ class _Channel:
     refusals: dict[int, Refusal] = field(default_factory=dict)
     # For each held envelope, the streams that have brought it.
     held: dict[int, list[Link]] = field(default_factory=dict)
+
+    def is_bound_to(self, link: Link) -> bool:
+        """Anybody can name an endpoint, so owners must agree too."""
+        are_rivals = self.owner and link.owner and self.owner != link.owner
+        return self.endpoint == link.endpoint and not are_rivals
+
+    def bind(self, link: Link) -> bool:
+        """False if it is another's."""
+        self.endpoint = self.endpoint or link.endpoint
+        if is_bound := self.is_bound_to(link):
+            self.owner = self.owner or link.owner
+        return is_bound
 
 
 class Post:
@@ -184,7 +199,7 @@ class Post:
 
     def _find_link(self, channel: _Channel) -> Link | None:
         links = [link for link in self._links if link.role == channel.role]
-        if bound := [link for link in links if link.endpoint == channel.endpoint]:
+        if bound := [link for link in links if channel.is_bound_to(link)]:
             return bound[-1]
         channel.address = self._transport.dial(self, channel.role, channel.peers)
         links = [link for link in links if link.address == channel.address]
@@ -201,7 +216,7 @@ class Post:
         if not channel.kept:
             self._busy.pop(channel, None)
         elif link := channel.link:
-            channel.endpoint = link.endpoint
+            channel.bind(link)
             for letter, _ in zip(channel.kept.values(), range(_WINDOW), strict=False):
                 if letter.link is not link:
                     letter.link = link
@@ -218,7 +233,7 @@ class Post:
 
     def _take_receipt(self, link: Link, receipt: Receipt) -> None:
         channel = self._channels.get(receipt.session, {}).get(link.role)
-        if not channel or channel.endpoint != link.endpoint or receipt.sequence not in channel.kept:
+        if not channel or not channel.is_bound_to(link) or receipt.sequence not in channel.kept:
             return
         if receipt.held and not receipt.refusal:
             channel.kept[receipt.sequence].on_held()
@@ -240,8 +255,7 @@ class Post:
             answer(link, refusal)
             return
         channel = self._channel(session, link.role)
-        channel.endpoint = channel.endpoint or link.endpoint
-        if channel.endpoint != link.endpoint:
+        if not channel.bind(link):
             reason = f"the session has another {link.role} already"
             answer(link, Refusal(reason=reason, code=_ALREADY_EXISTS))
             return

@@ -15,6 +15,7 @@ import grpc.aio
 from ..clock import SystemClock
 from ..errors import Failed
 from .frames import Frame, Joined, JoinRequest, Lease, decode, encode
+from .identities import Denied, Identities, Roles
 from .post import Link, Post, WrongPeer
 
 _logger = logging.getLogger("sessc")
@@ -51,10 +52,11 @@ async def _relay(
     address: str | None,
     frames: AsyncIterator[bytes],
     write: Callable[[bytes], Awaitable[None]],
+    owner: str | None = None,
 ) -> None:
     """Carries a stream's frames until it ends. Raises `ValueError` for a bad one."""
     outgoing: asyncio.Queue[Frame] = asyncio.Queue()
-    link = Link(role, endpoint, address, outgoing.put_nowait)
+    link = Link(role, endpoint, address, outgoing.put_nowait, owner)
 
     async def keep_writing() -> None:
         while True:
@@ -80,6 +82,7 @@ class SessionWire:
     """Talks to other adapters and to proxies. It serves one endpoint.
 
     An address is `HOST:PORT`, or `https://HOST[:PORT]` with `credentials` or the system's roots.
+    `identities` has, for each role, the names of which a certificate that dials in needs one.
     With a `broker`, this role is offered at `advertise`, or else where it listens.
     """
 
@@ -92,6 +95,7 @@ class SessionWire:
         advertise: str | None = None,
         credentials: grpc.ChannelCredentials | None = None,
         server_credentials: grpc.ServerCredentials | None = None,
+        identities: Identities | None = None,
     ) -> None:
         self.clock = SystemClock()
         #: Where it listens, with the port that was picked for port 0.
@@ -99,6 +103,7 @@ class SessionWire:
         self._peers = dict(peers or {})
         self._broker_address, self._advertise = broker, advertise
         self._credentials, self._server_credentials = credentials, server_credentials
+        self._roles = Roles(identities or {})
         self._broker: grpc.aio.Channel | None = None
         self._server: grpc.aio.Server | None = None
         self._dialled: set[tuple[str, str]] = set()
@@ -155,15 +160,22 @@ class SessionWire:
         async def link(frames: AsyncIterator[bytes], context: Any) -> None:
             try:
                 hello = post.greet(decode(Frame, await anext(frames, b"")))
-                await context.write(encode(post.hello(hello.sender)))
-                await _relay(post, hello.sender, hello.endpoint, None, frames, context.write)
+                role, certificate, owner = hello.sender, context.auth_context(), None
+                if needs_certificates or "x509_pem_cert" in certificate:
+                    owner = self._roles.owner(role, certificate)
+                await context.write(encode(post.hello(role)))
+                await _relay(post, role, hello.endpoint, None, frames, context.write, owner)
+            except Denied as error:
+                await context.abort(grpc.StatusCode.PERMISSION_DENIED, str(error))
             except WrongPeer as error:
                 await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
             except ValueError as error:
                 await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 
-        if not self._server_credentials and not await _is_loopback(address):
-            raise ValueError(f"{address} is beyond loopback, so it needs `server_credentials`")
+        needs_certificates = self._roles.are_tied() or not await _is_loopback(address)
+        if needs_certificates and not self._server_credentials:
+            cause = "has `identities`" if self._roles.are_tied() else "is beyond loopback"
+            raise ValueError(f"{address} {cause}, so it needs `server_credentials`")
         methods: dict[str, Any] = {"Link": grpc.stream_stream_rpc_method_handler(link)}
         service = grpc.method_handlers_generic_handler("sessc.v1.SessionWire", methods)
         server = grpc.aio.server(handlers=[service], options=[("grpc.so_reuseport", 0)])

@@ -13,6 +13,8 @@ export interface Link {
   endpoint: string;
   /** Present if this end dialled. */
   address: string | undefined;
+  /** Who it has proved to be, if it dialled in with a certificate. */
+  owner: string | undefined;
   write(frame: Frame): void;
 }
 
@@ -26,6 +28,7 @@ interface Kept {
 export class Channel {
   /** The peer's end, once an envelope has gone to it or come from it. */
   endpoint: string | undefined;
+  #owner: string | undefined;
   #kept: Kept[] = [];
   #sent = 0;
   #highest = 0;
@@ -52,12 +55,24 @@ export class Channel {
     return this.#kept[0]?.link;
   }
 
+  /** Anybody can name an endpoint, so owners must agree too. */
+  isBoundTo({ endpoint, owner }: Link): boolean {
+    return this.endpoint === endpoint && (this.#owner ?? owner) === (owner ?? this.#owner);
+  }
+
+  /** False if it is another's. */
+  #bind(link: Link): boolean {
+    this.endpoint ??= link.endpoint;
+    if (this.isBoundTo(link)) this.#owner ??= link.owner;
+    return this.isBoundTo(link);
+  }
+
   add(letter: Letter, peers: Record<string, string>, respond: Respond): void {
     this.#kept.push({ envelope: { ...letter, peers, sequence: ++this.#sent }, respond });
   }
 
   flush(link: Link): void {
-    this.endpoint = link.endpoint;
+    this.#bind(link);
     for (const kept of this.#kept.slice(0, WINDOW).filter((it) => it.link !== link)) {
       kept.link = link;
       link.write({ envelope: kept.envelope });
@@ -84,9 +99,8 @@ export class Channel {
     const tell = (to: Link, receipt: Receipt): void => {
       to.write({ receipt: { ...receipt, session, sequence } });
     };
-    this.endpoint ??= link.endpoint;
     const undecided = this.#undecided.get(sequence);
-    if (this.endpoint !== link.endpoint) {
+    if (!this.#bind(link)) {
       tell(link, { refusal: { code: 6, reason: `another ${this.role} has a session with this id` } });
     } else if (undecided) {
       undecided.links.add(link);

@@ -7,6 +7,7 @@ import { systemClock } from "../clock.js";
 import { Broker } from "./broker.js";
 import { Channel } from "./channel.js";
 import type { Link } from "./channel.js";
+import type { Identities } from "./identities.js";
 import { clientFor } from "./rpc.js";
 import type { Frame } from "./rpc.js";
 import { Streams } from "./streams.js";
@@ -29,6 +30,8 @@ export interface SessionWireOptions {
   channelCredentials?: ChannelCredentials | undefined;
   /** For `listen`, which without them has no TLS and must be on loopback. */
   serverCredentials?: ServerCredentials | undefined;
+  /** For each role, the DNS names or SPIFFE ids of which a certificate that dials in needs one. */
+  identities?: Identities | undefined;
 }
 
 interface Kept {
@@ -74,7 +77,8 @@ export class SessionWire implements Transport {
         }
       },
     }));
-    if (listen !== undefined) this.address = await streams.listen(listen, serverCredentials);
+    if (listen !== undefined)
+      this.address = await streams.listen(listen, serverCredentials, this.options.identities ?? {});
     if (broker !== undefined) {
       const address = advertise ?? this.address ?? "";
       if (/^(https:\/\/)?(0\.0\.0\.0|\[::\]):/.test(address))
@@ -148,7 +152,7 @@ export class SessionWire implements Transport {
       });
     }
     const channel = this.#sessions.get((envelope ?? receipt)?.session ?? "")?.channels.get(link.role);
-    if (channel?.endpoint !== link.endpoint) return;
+    if (!channel?.isBoundTo(link)) return;
     if (receipt) channel.takeReceipt(receipt.sequence, receipt);
     this.#pump(channel);
   }
@@ -176,7 +180,7 @@ export class SessionWire implements Transport {
     const { role, endpoint, link: current } = channel;
     if (current && this.#streams?.links.has(current)) return current;
     const links = [...(this.#streams?.links ?? [])].filter((link) => link.role === role);
-    const bound = links.find((link) => link.endpoint === endpoint);
+    const bound = links.find((link) => channel.isBoundTo(link));
     const address = this.#addressOf(channel);
     if (bound) return bound;
     if (address === undefined) {

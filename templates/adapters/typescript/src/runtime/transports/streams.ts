@@ -8,6 +8,8 @@ import type { ChannelCredentials, ServerDuplexStream, StatusObject } from "@grpc
 
 import { MAX_KEY_BYTES } from "../monitor/retention.js";
 import type { Link } from "./channel.js";
+import { ownerOf } from "./identities.js";
+import type { Identities } from "./identities.js";
 import { clientFor, LINK } from "./rpc.js";
 import type { Frame } from "./rpc.js";
 import type { Host } from "./transport.js";
@@ -28,6 +30,8 @@ export interface Listener {
 interface Pipe {
   write(frame: Frame): unknown;
   fail(code: status, details: string): void;
+  /** Who the other end is in this role. Undefined if it may not play it. */
+  identify(role: string): { owner?: string } | undefined;
 }
 
 export class Streams {
@@ -45,9 +49,13 @@ export class Streams {
   ) {}
 
   /** Returns the address, with its real port. */
-  async listen(address: string, tls: ServerCredentials | undefined): Promise<string> {
-    if (!tls && !(await isLoopback(address)))
-      throw new RangeError(`${address} is beyond loopback, so it needs \`serverCredentials\``);
+  async listen(address: string, tls: ServerCredentials | undefined, identities: Identities): Promise<string> {
+    const areTied = Object.keys(identities).length > 0;
+    const needsCertificates = areTied || !(await isLoopback(address));
+    if (needsCertificates && !tls) {
+      const cause = areTied ? "has `identities`" : "is beyond loopback";
+      throw new RangeError(`${address} ${cause}, so it needs \`serverCredentials\``);
+    }
     const credentials = tls ?? ServerCredentials.createInsecure();
     const server = (this.#server = new Server());
     const link = (call: ServerDuplexStream<Frame, Frame>): void => {
@@ -57,7 +65,13 @@ export class Streams {
         call.end();
       };
       const fail = (code: status, details: string): void => void call.emit("error", { code, details });
-      const stream = this.#follow({ write: (frame) => call.write(frame), fail });
+      const identify: Pipe["identify"] = (role) => {
+        const certificate = call.getAuthContext().sslPeerCertificate;
+        if (!certificate) return needsCertificates ? undefined : {};
+        const owner = ownerOf(certificate, role, identities);
+        return owner === undefined ? undefined : { owner };
+      };
+      const stream = this.#follow({ write: (frame) => call.write(frame), fail, identify });
       this.#endings.add(end);
       call.on("data", stream.take).on("end", end).on("cancelled", end).on("close", end);
     };
@@ -79,7 +93,10 @@ export class Streams {
         this.listener.turnedAway(role, address, details);
         call.cancel();
       };
-      const stream = this.#follow({ write: (frame) => call.write(frame), fail }, { role, address });
+      const stream = this.#follow(
+        { write: (frame) => call.write(frame), fail, identify: () => ({}) },
+        { role, address },
+      );
       let timer: NodeJS.Timeout | undefined;
       const hangUp = (): void => {
         clearTimeout(timer);
@@ -156,9 +173,14 @@ export class Streams {
           `this is ${role} of ${protocol}, which talks to ${dialled?.role ?? peers.join(", ")}`,
         );
       } else {
+        const identity = pipe.identify(hello.from);
+        if (!identity) {
+          fail(status.PERMISSION_DENIED, `this client has no certificate that may play ${hello.from}`);
+          return;
+        }
         if (!dialled) pipe.write(this.#hello(hello.from));
         const write = (next: Frame): unknown => isOver || pipe.write(next);
-        link = { role: hello.from, endpoint: hello.endpoint, address: dialled?.address, write };
+        link = { role: hello.from, endpoint: hello.endpoint, address: dialled?.address, owner: identity.owner, write };
         this.links.add(link);
         this.listener.changed();
       }
