@@ -203,7 +203,7 @@ impl Bounds<'_, '_> {
         };
         let letter = self.protocol.graph.letter(edge);
         let receiver = clock
-            .is_shared(&self.values.flow, edge)
+            .is_shared(&self.values.flow, edge, comparison)
             .then_some(letter.to);
         self.report
             .extend(receiver.and_then(|_| self.values.explain_race(&limit, edge)));

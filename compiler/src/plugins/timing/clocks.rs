@@ -1,9 +1,10 @@
 //! Which messages restart a clock, which roles can rely on it, and the slot that holds it.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use sessc_ir::monitor::{RoleId, Slot, SlotId, SlotKind};
+use sessc_ir::monitor::{Comparison, RoleId, Slot, SlotId, SlotKind};
 
 use super::syntax::Reset;
 use crate::flow::{Flow, Point, Reach, Sources, Step};
@@ -31,6 +32,9 @@ struct Keeper {
     origin: Origin,
     protocol: Option<String>,
     branch: RegionId,
+    /// Where a message to several receivers restarts the clock, the two roles that this slot is
+    /// for. The sender restarts it with its copy to the other, however long the rest take.
+    between: Option<[RoleId; 2]>,
     /// Every message of these kinds that is an origin restarts the slot, so that occurrences which
     /// a role cannot tell apart do the same.
     letters: HashSet<LetterId>,
@@ -70,6 +74,19 @@ impl Origin {
         }
         witnesses
     }
+
+    /// The edges on which two roles restart the clock at `point`, if both do.
+    fn restarts(&self, flow: &Flow, point: Point, ends: [RoleId; 2]) -> Option<[EdgeId; 2]> {
+        let witnesses = self.witnesses(flow, point);
+        let [one, other] = ends.map(|role| witnesses.iter().find(|it| it.0 == role));
+        let (one, other) = (one?.1, other?.1);
+        let sender = flow.graph.letter(one).from;
+        Some(match ends.map(|role| role == sender) {
+            [true, _] => [other, other],
+            [_, true] => [one, one],
+            _ => [one, other],
+        })
+    }
 }
 
 impl Clocks {
@@ -90,19 +107,26 @@ impl Clocks {
             }
         };
         let branch = flow.branch(point);
-        let slot = lowering.slot(&format!("clock {key} in {protocol:?} {branch:?}"), || {
-            Slot {
-                name,
-                shared: false,
-                kind: SlotKind::Clock {
-                    restarts_on_retry: matches!(origin, Origin::EventOf(_)),
-                },
-            }
+        let letter = flow.graph.letter(edge);
+        let ends = [letter.from.min(letter.to), letter.from.max(letter.to)];
+        let is_early_copy = |at: &Point| {
+            (origin.restarts(flow, *at, ends))
+                .is_some_and(|[one, other]| one == other && Some(one) != flow.edge(*at))
+        };
+        let between = sources.points.iter().any(is_early_copy).then_some(ends);
+        let key = format!("clock {key} in {protocol:?} {branch:?} {between:?}");
+        let slot = lowering.slot(&key, || Slot {
+            name,
+            shared: false,
+            kind: SlotKind::Clock {
+                restarts_on_retry: matches!(origin, Origin::EventOf(_)),
+            },
         });
         let keeper = self.keepers.entry(slot).or_insert_with(|| Keeper {
             origin: origin.clone(),
             protocol,
             branch,
+            between,
             letters: HashSet::new(),
         });
         let edges = sources.points.iter().filter_map(|point| flow.edge(*point));
@@ -133,7 +157,12 @@ impl Clocks {
                     && keeper.protocol.as_ref().is_none_or(|own| own == protocol)
                     && !flow.are_parallel(keeper.branch, flow.region(point))
                 {
-                    for (role, edge) in keeper.origin.witnesses(flow, point) {
+                    let paired = keeper.between.and_then(|ends| {
+                        let edges = keeper.origin.restarts(flow, point, ends)?;
+                        Some(Vec::from_iter(ends.into_iter().zip(edges)))
+                    });
+                    let all = || keeper.origin.witnesses(flow, point);
+                    for (role, edge) in paired.unwrap_or_else(all) {
                         lowering.at(edge, role).resets.push(*slot);
                     }
                 }
@@ -162,9 +191,19 @@ impl Clock {
         flow.edge(*self.sources.points.iter().find(is_beside)?)
     }
 
-    /// Whether the receiver of `edge` starts this clock when the sender does, but for latency.
-    pub fn is_shared(&self, flow: &Flow, edge: EdgeId) -> bool {
+    /// Whether a bound that holds by the sender's clock holds by the receiver's, but for latency.
+    pub fn is_shared(&self, flow: &Flow, edge: EdgeId, comparison: Comparison) -> bool {
         let (graph, letter) = (flow.graph, flow.graph.letter(edge));
+        // Of two receivers of one message, the later may start its clock any time after the other.
+        let misleading = match comparison {
+            Comparison::Below | Comparison::AtMost => Ordering::Greater,
+            Comparison::AtLeast | Comparison::Above => Ordering::Less,
+        };
+        let misleads = |at: &Point| {
+            let edges = self.origin.restarts(flow, *at, [letter.from, letter.to]);
+            let turns = edges.map(|both| both.map(|it| graph[it].receiver_index));
+            turns.is_some_and(|[sender, receiver]| sender.cmp(&receiver) == misleading)
+        };
         // Until it is first reset, a role's clock runs from that role's first message.
         let start_together = || {
             let ends = BTreeSet::from([letter.from, letter.to]);
@@ -174,6 +213,7 @@ impl Clock {
             first.all(|e| BTreeSet::from([graph.letter(e).from, graph.letter(e).to]) == ends)
         };
         self.missed_by(flow, letter.to).is_none()
+            && !self.sources.points.iter().any(misleads)
             && (!self.sources.may_be_unset || start_together())
     }
 }

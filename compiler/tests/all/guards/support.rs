@@ -199,8 +199,8 @@ impl Monitors {
         Vec::from_iter(roles).join(" ")
     }
 
-    /// Plays lines such as `0.5 label {"x": 1}`, each to the monitors of its two ends. Returns
-    /// what they object to, as `B:label`.
+    /// Plays lines such as `0.5 label {"x": 1}`, each to the monitors of its two ends. `label>C` is
+    /// only the copy for C. Returns what they object to, as `B:label`.
     pub fn play<S: AsRef<str>>(&self, lines: &[S]) -> Vec<String> {
         let mut objections = BTreeSet::new();
         for monitor in &self.0 {
@@ -210,11 +210,12 @@ impl Monitors {
                 let now =
                     Time((words.next().unwrap().parse::<f64>().unwrap() * 1e9).round() as i64);
                 let label = words.next().unwrap_or("");
+                let (label, to) = label.split_once('>').unwrap_or((label, ""));
                 let payload = serde_json::from_str(words.next().unwrap_or("{}")).unwrap();
                 let mut events = Vec::new();
                 for (id, message) in (0..)
                     .zip(&monitor.messages)
-                    .filter(|(_, m)| m.label == label)
+                    .filter(|(_, m)| m.label == label && monitor.role_name(m.to).starts_with(to))
                 {
                     session.get_or_insert_with(|| Session::start(monitor, now));
                     events.push(Event::Message(Arrival {

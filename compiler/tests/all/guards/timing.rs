@@ -110,3 +110,29 @@ fn a_first_message_has_nothing_to_run_from() {
     let looped = Monitors::of("rec L { a() from A to B within 1s; continue L; }");
     assert_eq!(looped.play(&["60 a", "61 a", "65"]), ["A:a", "B:a"]);
 }
+
+#[test]
+fn time_between_the_copies_of_a_message_counts_against_nobody_else() {
+    let open = "open() from A to B, C reset t;";
+    let reply = Monitors::of(&format!("{open} m() from B to A when t >= 3s;"));
+    assert_eq!(reply.play(&["0 open>B", "3 m", "4 open>C"]), NONE);
+    assert_eq!(reply.play(&["0 open>B", "2.5 open>C", "3 m"]), NONE);
+    assert_eq!(reply.play(&["0 open>B", "1 open>C", "1 m"]), ["A:m", "B:m"]);
+
+    // Each copy is due by the clock of its receiver, and the sender is held to the same.
+    let again = format!("{open} rec X {{ m() from A to B, C when t <= 5s reset t; continue X; }}");
+    assert_codes(&again, &[]);
+    let again = Monitors::of(&again);
+    let rounds = ["0 open>B", "4 open>C", "5 m>B", "9 m>C", "10 m>B", "14 m>C"];
+    assert_eq!(again.play(&rounds), NONE);
+    assert_eq!(again.play(&["0 open>B", "4 open>C", "5.5 m>B"]), ["A:m"]);
+
+    let others = Monitors::of(&format!(
+        "{open} m() from B to C when t >= 3s && t <= 7s; n() from C to B when t >= 1s && t <= 8s;"
+    ));
+    assert_eq!(others.play(&["0 open>B", "4 open>C", "4 m", "12 n"]), NONE);
+    assert_eq!(
+        ["t >= 3s", "t <= 7s", "t >= 1s", "t <= 8s"].map(|bound| others.checkers(bound)),
+        ["B", "B C", "B C", "C"]
+    );
+}

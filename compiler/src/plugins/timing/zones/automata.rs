@@ -12,7 +12,7 @@ use sessc_ir::value::Value;
 use super::zone::{Clock, Limit};
 use crate::Protocol;
 use crate::expr::constant;
-use crate::graph::{EdgeId, Graph, LetterId};
+use crate::graph::{EdgeId, Graph, LetterId, NodeId};
 use crate::project::{Machine, Transition};
 
 pub(super) struct Automata {
@@ -65,14 +65,19 @@ struct Builder<'a> {
     clocks: BTreeMap<(RoleId, SlotId), Clock>,
     /// The clocks that a run or a branch resets.
     nested: BTreeSet<Clock>,
+    /// By its target, each copy of a message that has more receivers to go to.
+    copies: BTreeMap<NodeId, EdgeId>,
 }
 
 impl Automata {
     /// `None` if there are no clocks, or more than `most_clocks`.
     pub fn new(protocol: &Protocol, most_clocks: usize) -> Option<Automata> {
         let graph = &protocol.graph;
+        let has_more = |it: &EdgeId| graph[*it].receiver_index + 1 < graph[*it].syntax.to.len();
+        let copies = graph.edge_ids().filter(has_more);
         let mut builder = Builder {
             protocol,
+            copies: copies.map(|edge| (graph[edge].target, edge)).collect(),
             clocks: BTreeMap::new(),
             nested: BTreeSet::new(),
         };
@@ -169,9 +174,20 @@ pub(super) fn awaits_runs(protocol: &Protocol, edge: EdgeId) -> bool {
 }
 
 impl Builder<'_> {
+    /// A sender is taken not to stall between the copies of a message, so each copy restarts the
+    /// clocks of those before it.
     fn resets(&self, edge: EdgeId, role: RoleId) -> BTreeSet<Clock> {
-        let effects = self.protocol.lowering.effects(edge, role);
-        let slots = effects.into_iter().flat_map(|effects| &effects.resets);
+        let graph = &self.protocol.graph;
+        let earlier = |copy: &EdgeId| {
+            let is_own = graph.letter(*copy).from == role && graph[*copy].receiver_index > 0;
+            self.copies
+                .get(&graph[*copy].source)
+                .copied()
+                .filter(|_| is_own)
+        };
+        let copies = std::iter::successors(Some(edge), earlier);
+        let effects = copies.filter_map(|copy| self.protocol.lowering.effects(copy, role));
+        let slots = effects.flat_map(|effects| &effects.resets);
         slots
             .filter_map(|slot| self.clocks.get(&(role, *slot)))
             .copied()
