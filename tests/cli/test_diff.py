@@ -81,10 +81,15 @@ def test_the_recipe_sees_a_change_to_an_imported_file_or_a_schema(tmp_path):
     git("commit", "-m", "Start")
     git("update-ref", "refs/remotes/origin/main", "HEAD")
 
-    def check():
-        return run("sh", "-c", recipe, "recipe", "api/deploy.scr", "api/new.scr")
+    (api / "new.scr").write_text(SHOP)
+    git("add", ".")
+
+    def check(file="api/deploy.scr"):
+        return run("sh", "-c", recipe, "recipe", file, "api/new.scr")
 
     assert check().returncode == 0, check().stderr
+    assert "api/typo.scr" in check("api/typo.scr").stderr
+    assert check("api/typo.scr").returncode == 1
     for name, part, replacement, cause in [
         ("travel.scr", "t <= 6m", "t <= 5m", "at a time that NEW forbids"),
         ("travel.proto", "origin = 1", "origin = 9", "`origin` in another place"),
@@ -93,3 +98,9 @@ def test_the_recipe_sees_a_change_to_an_imported_file_or_a_schema(tmp_path):
         git("commit", "-am", "Change")
         done = check()
         assert (done.returncode, cause in done.stdout) == (1, True), done.stdout + done.stderr
+
+    git("mv", "api/deploy.scr", "api/möved here.scr")
+    done = check("./api/möved here.scr")
+    assert (done.returncode, "another place" in done.stdout) == (1, True), done.stdout + done.stderr
+    git("update-ref", "-d", "refs/remotes/origin/main")
+    assert check("api/new.scr").returncode != 0

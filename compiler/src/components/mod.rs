@@ -11,12 +11,14 @@ mod translations;
 pub mod trust;
 pub mod violations;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use sessc_ir::Ir;
+use sessc_ir::expr::Expr;
 use sessc_ir::mediator::{self, Side, Sides};
-use sessc_ir::monitor::{Carriage, Message, Monitor, Opens, RoleId};
+use sessc_ir::monitor::{Carriage, Message, MessageId, Monitor, Opens, RoleId};
 use sessc_ir::types::Type;
+use sessc_ir::value::Value;
 use sessc_ir::wire::Wire;
 
 pub use self::codes::CODES;
@@ -63,6 +65,42 @@ impl Component {
             ..self.own.monitor()
         };
         (monitor, self.own.wires.clone())
+    }
+
+    /// Each field that the proxy does not just copy: its message's label, and its value with names
+    /// in place of positions.
+    pub(crate) fn computed_fields(&self) -> BTreeSet<(String, String)> {
+        let Some(own) = &self.translating else {
+            return BTreeSet::new();
+        };
+        let message = |side, id: MessageId| match side {
+            Side::Component => &own.messages[id.index()],
+            Side::Network => &self.messages[id.index()],
+        };
+        let name = |text: &str| Expr::Const(Value::String(format!("`{text}").into()));
+        let mut all = BTreeSet::new();
+        for translation in &own.mediator.translations {
+            let made = message(translation.to, translation.message);
+            let source = (translation.source).map(|it| message(translation.to.other(), it));
+            for (field, computed) in made.fields.iter().zip(&translation.payload) {
+                let mut value = computed.value.clone();
+                value.rewrite(&mut |part| match (&*part, source) {
+                    (Expr::Input(index), Some(it)) => {
+                        *part = name(&it.fields[*index as usize].name)
+                    }
+                    (Expr::Slot(slot), _) => {
+                        let kept = own.mediator.kept[slot.index()];
+                        let Message { label, fields, .. } = message(kept.from, kept.message);
+                        *part = name(&format!("{label}.{}", fields[kept.field as usize].name));
+                    }
+                    _ => {}
+                });
+                if value != name(&field.name) {
+                    all.insert((made.label.clone(), format!("{} = {value:?}", field.name)));
+                }
+            }
+        }
+        all
     }
 }
 

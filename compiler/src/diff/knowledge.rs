@@ -58,12 +58,25 @@ impl Knowledge {
         slot.min(partner).min(sibling)
     }
 
+    /// One spelling for equal slots, and one order for operands whose order does not matter.
     pub fn canonical(&self, expr: &Expr) -> Expr {
+        let spelling = |it: &Expr| format!("{it:?}");
         let mut expr = expr.clone();
-        expr.rewrite(&mut |part| {
-            if let Expr::Slot(slot) = part {
-                *slot = self.leader(*slot);
+        expr.rewrite(&mut |part| match part {
+            Expr::Slot(slot) => *slot = self.leader(*slot),
+            Expr::And(parts) | Expr::Or(parts) => parts.sort_by_cached_key(spelling),
+            Expr::Compare(relation, a, b) => {
+                *relation = match *relation {
+                    Relation::Greater => Relation::Less,
+                    Relation::GreaterOrEqual => Relation::LessOrEqual,
+                    same @ (Relation::Equal | Relation::Unequal) if spelling(b) < spelling(a) => {
+                        same
+                    }
+                    _ => return,
+                };
+                std::mem::swap(a, b);
             }
+            _ => {}
         });
         expr
     }

@@ -5,6 +5,8 @@
 //! cannot then be proved harmless is a suspect ([`suspects`]), and [`witness`] looks for a
 //! conversation that shows it. A suspect counts as a break unless it is shown to be impossible.
 
+mod beyond;
+mod component;
 mod knowledge;
 mod layout;
 mod messages;
@@ -19,9 +21,12 @@ mod wires;
 mod witness;
 mod world;
 
+use sessc_ir::monitor::Edge;
+
 use self::pair::{Face, Pair};
 pub use self::report::{Break, Comparison, Kind, Place, Step, Subject, Verdict};
-use self::role::{Faults, MAX_BREAKS};
+use self::role::{About, Faults, MAX_BREAKS};
+use self::suspects::at_clause;
 pub use self::version::{Both, Version};
 use crate::components::Component;
 use crate::diagnostic::Diagnostic;
@@ -160,7 +165,7 @@ fn compare(
         protocol: protocol.name.text.clone(),
         roles: roles.iter().map(Part::subject).collect(),
         components: components
-            .filter_map(|old| component(old, files.new, solver))
+            .filter_map(|old| component::subject(old, files.new, &roles, solver))
             .collect(),
         rollout: rollout::order(&roles, protocols),
     }))
@@ -175,31 +180,28 @@ fn add_unseen_faults(roles: &mut [Part<'_>]) {
             continue;
         };
         for version in Version::BOTH {
-            let sent = faults[version].found.iter().filter(|fault| {
-                matches!(fault.shown.kind, Kind::Guard | Kind::Deadline)
-                    && fault.about.as_ref().is_some_and(|it| it.from == role.name)
-            });
-            unseen.extend(sent.map(|fault| (version.other(), fault.clone())));
+            for fault in faults[version].of_clauses() {
+                let sent = fault.about.as_ref().filter(|it| it.from == role.name);
+                unseen.extend(sent.map(|it| (it.to.clone(), version.other(), fault.clone())));
+            }
         }
     }
-    for (version, mut fault) in unseen {
-        let is_receiver = |it: &&mut Part| {
-            fault
-                .about
-                .as_ref()
-                .is_some_and(|about| about.to == it.name)
+    for (receiver, version, mut fault) in unseen {
+        let Some(Standing::Kept(pair, faults)) =
+            (roles.iter_mut().find(|it| it.name == receiver)).map(|it| &mut it.standing)
+        else {
+            continue;
         };
-        if let Some(Part {
-            name,
-            standing: Standing::Kept(_, faults),
-        }) = roles.iter_mut().find(is_receiver)
-            && faults[version]
-                .found
-                .iter()
-                .all(|it| it.about != fault.about)
-        {
-            fault.shown.message += &format!(" ({name} cannot check this, and may rely on it)");
-            faults[version].found.push(fault);
+        // What the receiver does check, its own comparison has settled.
+        let is_it = |edge: &&Edge| fault.about == Some(About::of(pair, edge.message));
+        let own = pair.edges(version).filter(is_it);
+        let is_checked =
+            (own.flat_map(Edge::clauses)).any(|it| at_clause(it) == fault.shown.places[version]);
+        let found = &mut faults[version].found;
+        let is_settled = is_checked && !fault.shown.certain;
+        if !is_settled && found.iter().all(|it| it.about != fault.about) {
+            fault.shown.message += &format!(" ({receiver} cannot check this, and may rely on it)");
+            found.push(fault);
         }
     }
 }
@@ -238,23 +240,4 @@ fn judged(name: &str, faults: &Faults) -> Subject {
         breaks: breaks.collect(),
         ..unjudged(name, verdict)
     }
-}
-
-/// A program behind a proxy that translates sees its own wire and order, and not its role's.
-fn component(old: &Component, file: &Checked, solver: Option<&dyn Solver>) -> Option<Subject> {
-    let name = &old.name.text;
-    let Ok(new) = file.component(name) else {
-        return old.translates().then(|| unjudged(name, Verdict::Removed));
-    };
-    (old.translates() || new.translates()).then(|| {
-        let faces = [old, new].map(|it| {
-            let (monitor, wires) = it.own_side();
-            Face { monitor, wires }
-        });
-        let pair = Pair::new(Both {
-            old: &faces[0],
-            new: &faces[1],
-        });
-        judged(name, &role::faults(&pair, Version::Old, solver))
-    })
 }

@@ -68,14 +68,18 @@ impl Shape {
 }
 
 impl<'p> Product<'p> {
-    pub fn new(pair: &'p Pair<'p>, player: Version) -> Result<Self, TooLarge> {
-        let mut product = Product {
+    pub fn unexplored(pair: &'p Pair<'p>, player: Version) -> Self {
+        Product {
             pair,
             player,
             nodes: Vec::new(),
             arcs: Vec::new(),
             numbers: HashMap::new(),
-        };
+        }
+    }
+
+    pub fn new(pair: &'p Pair<'p>, player: Version) -> Result<Self, TooLarge> {
+        let mut product = Product::unexplored(pair, player);
         product.node(Both::from_fn(|it| pair.monitors[it].initial), None);
         product.blocks(0, Both::from_fn(|it| &pair.monitors[it].anytime[..]), false);
         let mut next = 0;

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use sessc_ir::monitor::MessageId;
 
-use super::knowledge;
 use super::pair::Pair;
 use super::product::{Product, TooLarge};
-use super::report::{Break, Kind};
+use super::report::{Break, Kind, Place};
 use super::suspects::{Ending, Inspector, Suspect};
 use super::version::{Both, Version};
 use super::witness::{Finding, Search};
+use super::{beyond, knowledge};
 use crate::solver::{Prover, Solver};
 
 /// The most breaks that are worked out for one role.
@@ -40,31 +40,87 @@ pub struct Faults {
     pub found: Vec<Fault>,
     /// There may be more, with any peer.
     pub is_partial: bool,
+    /// Clauses that could not be compared because of those. They matter only to others.
+    pub beyond: Vec<Fault>,
+}
+
+impl About {
+    pub fn of(pair: &Pair<'_>, message: MessageId) -> About {
+        let joint = pair.message(message);
+        let [from, to, label] = [joint.from, joint.to, joint.label].map(str::to_owned);
+        About { from, to, label }
+    }
+}
+
+impl Fault {
+    /// One that no conversation shows.
+    pub fn in_doubt(
+        pair: &Pair<'_>,
+        kind: Kind,
+        doubt: &str,
+        places: Both<Option<Place>>,
+    ) -> Fault {
+        let shown = Break {
+            kind,
+            certain: false,
+            message: undecided(doubt),
+            seen_by: pair.role.to_owned(),
+            conversation: Vec::new(),
+            places,
+        };
+        Fault { shown, about: None }
+    }
+
+    pub fn of_clauses(
+        pair: &Pair<'_>,
+        kind: Kind,
+        message: MessageId,
+        places: Both<Option<Place>>,
+    ) -> Fault {
+        let what = match kind {
+            Kind::Deadline => "deadlines",
+            _ => "guards",
+        };
+        let doubt = format!("the {what} of `{}` differ", pair.message(message).label);
+        Fault {
+            about: Some(About::of(pair, message)),
+            ..Fault::in_doubt(pair, kind, &doubt, places)
+        }
+    }
 }
 
 impl Faults {
     pub fn is_safe(&self) -> bool {
         self.found.is_empty()
     }
+
+    /// Those about values or time.
+    pub fn of_clauses(&self) -> impl Iterator<Item = &Fault> {
+        let all = self.found.iter().chain(&self.beyond);
+        all.filter(|it| matches!(it.shown.kind, Kind::Guard | Kind::Deadline))
+    }
 }
 
 /// The role follows `player`.
 pub fn faults(pair: &Pair<'_>, player: Version, solver: Option<&dyn Solver>) -> Faults {
-    let worked_out = Product::new(pair, player).and_then(|product| of_product(&product, solver));
-    worked_out.unwrap_or_else(|TooLarge| {
-        let shown = Break {
-            kind: Kind::Limit,
-            certain: false,
-            message: undecided("the two versions are too large"),
-            seen_by: pair.role.to_owned(),
-            conversation: Vec::new(),
-            places: Both::default(),
-        };
-        Faults {
-            found: vec![Fault { shown, about: None }],
+    let worked_out = Product::new(pair, player)
+        .and_then(|product| Ok((of_product(&product, solver)?, Some(product))));
+    let (mut faults, product) = worked_out.unwrap_or_else(|TooLarge| {
+        let doubt = "the two versions are too large";
+        let faults = Faults {
+            found: vec![Fault::in_doubt(pair, Kind::Limit, doubt, Both::default())],
             is_partial: true,
-        }
-    })
+            beyond: Vec::new(),
+        };
+        (faults, None)
+    });
+    let is_of_order = |it: &Fault| matches!(it.shown.kind, Kind::Order | Kind::Deadlock);
+    if faults.is_partial || faults.found.iter().any(is_of_order) {
+        let covered = product.filter(|_| !faults.is_partial);
+        let covered = covered.unwrap_or_else(|| Product::unexplored(pair, player));
+        faults.beyond = beyond::faults(&covered, &Prover::new(solver, STEPS, CALLS));
+    }
+    faults
 }
 
 fn undecided(doubt: &str) -> String {
@@ -87,8 +143,8 @@ fn of_product(product: &Product<'_>, solver: Option<&dyn Solver>) -> Result<Faul
         inspector.inspect(node, known);
     }
     let mut faults = Faults {
-        found: Vec::new(),
         is_partial: nodes.next().is_some(),
+        ..Faults::default()
     };
     // A message that is out of order also leaves its receiver waiting, and others early.
     let mut suspects = inspector.found;
@@ -162,11 +218,6 @@ fn judge(suspect: &Suspect<'_>, finding: Finding, pair: &Pair<'_>) -> Option<Fau
             )
         }
     };
-    let about = |message: MessageId| {
-        let joint = pair.message(message);
-        let [from, to, label] = [joint.from, joint.to, joint.label].map(str::to_owned);
-        About { from, to, label }
-    };
     Some(Fault {
         shown: Break {
             kind: suspect.kind,
@@ -176,6 +227,6 @@ fn judge(suspect: &Suspect<'_>, finding: Finding, pair: &Pair<'_>) -> Option<Fau
             conversation,
             places: suspect.places.clone(),
         },
-        about: suspect.message.map(about),
+        about: suspect.message.map(|it| About::of(pair, it)),
     })
 }

@@ -2,9 +2,10 @@
 //!
 //! A mix is safe if each role that is still OLD is safe in NEW, since all then keep to NEW; or if
 //! each that is already NEW is safe in OLD. That settles two roles, and most changes to more. The
-//! other mixes are verified as systems.
+//! other mixes are verified as systems, in which no message may come earlier than its receiver's
+//! proxy expects.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use sessc_ir::monitor::{Edge, MessageId};
 
@@ -12,8 +13,11 @@ use super::pair::{Pair, conditions, openers, slots_in};
 use super::version::{Both, Version};
 use super::{Part, Standing};
 use crate::Protocol;
+use crate::graph::LetterId;
 use crate::local::LocalProtocol;
-use crate::verify::{Limits, Verdict, verify};
+use crate::project::{Chains, Early, early_messages};
+use crate::verify::search::{Moment, Observed, Search, Space};
+use crate::verify::{self, Limits, System, Verdict};
 
 /// The most mixes that are looked at.
 const MAX_MIXES: usize = 200;
@@ -129,9 +133,54 @@ impl Mixes<'_> {
                 ..part.without_clauses()
             })
         });
-        let results = verify(&Vec::from_iter(parts), Limits::default());
-        results.iter().all(|it| it.verdict == Some(Verdict::Safe))
+        let locals = Vec::from_iter(parts);
+        let parts = Vec::from_iter(locals.iter().map(verify::Part::Local));
+        System::new(&self.protocols.new.name, &parts).is_ok_and(|system| {
+            system.verify(Limits::default(), None).verdict == Some(Verdict::Safe)
+                && expects_all(&system, &locals)
+        })
     }
+}
+
+/// A queue keeps a message that comes early, but a proxy refuses it unless its own version says
+/// that it can. Only a search of every state rules that out.
+fn expects_all(system: &System, locals: &[LocalProtocol]) -> bool {
+    let tables = (locals.iter())
+        .map(|it| early_messages(&Chains::new(&it.graph), &it.machine, it.role).ok());
+    let Some(tables) = tables.collect::<Option<Vec<Vec<Early>>>>() else {
+        return false;
+    };
+    let is_expected = |space: &Space, moment: Moment, queue: usize| {
+        let (from, to) = (system.queues[queue].from, system.queues[queue].to);
+        let (graph, local) = (&locals[to].graph, moment.local(to));
+        moment.letters(queue).enumerate().all(|(place, letter)| {
+            let label = &system.message(space.message_of(letter)).label;
+            let has_it = |all: &BTreeSet<LetterId>| {
+                let mut all = all.iter().map(|it| &graph[*it]);
+                all.any(|it| {
+                    it.label == *label && graph.role_name(it.from) == system.roles[from].name
+                })
+            };
+            let mut early = local.standing.states().map(|it| &tables[to][it.index()]);
+            let mut offers = local
+                .offers
+                .iter()
+                .filter(|(_, it)| it.queue == Some(queue));
+            offers.any(|(_, it)| system.message(it.message).label == *label)
+                || early.any(|it| has_it(&it.waiting) || (place > 0 && has_it(&it.overtaking)))
+        })
+    };
+    let limits = Limits {
+        reduce: false,
+        symmetry: false,
+        ..Limits::default()
+    };
+    let found = Search::new(system, Observed::default(), limits).deepen(|space| {
+        let are_expected = (space.moments())
+            .all(|(_, it)| it.busy_queues().all(|queue| is_expected(space, it, queue)));
+        (!are_expected || space.is_exact()).then_some(are_expected)
+    });
+    found == Ok(true)
 }
 
 /// Whether the taker passes the message as the giver sends it, wherever each of them stands.

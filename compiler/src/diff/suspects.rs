@@ -12,6 +12,7 @@ use super::product::Product;
 use super::report::{Kind, Place, Step};
 use super::version::{Both, Version};
 use super::world::World;
+use crate::plugins::refinements::DEFAULT_LIMIT;
 use crate::solver::{Answer, Prover};
 
 pub struct Suspect<'p> {
@@ -54,7 +55,7 @@ fn place(source: &str, text: &str) -> Option<Place> {
     Some(Place { source, text })
 }
 
-fn at_clause(clause: &Clause) -> Option<Place> {
+pub fn at_clause(clause: &Clause) -> Option<Place> {
     place(&clause.source, &clause.text)
 }
 
@@ -331,7 +332,17 @@ impl<'p> Inspector<'p> {
             .filter(is_linked)
             .filter_map(limit)
             .min();
-        if given.map_or(is_variable, |(given, _)| given > most) {
+        // Merely keeping a field for a new guard is no new limit, unless the file sets one.
+        let is_chosen = is_variable || most < DEFAULT_LIMIT;
+        let keeps_within = || {
+            let size = Expr::Call(Function::Size, vec![own.value.clone()]);
+            let most = Expr::Const(Value::Int(most.into()));
+            let fits = Expr::Compare(Relation::LessOrEqual, size.into(), most.into());
+            let mut world = World::anywhere(self.product, known);
+            world.break_with(edge, Some(&fits));
+            own.key.is_none() && self.prover.solve(&world.problem) == Answer::Unsatisfiable
+        };
+        if given.map_or(is_chosen, |(given, _)| given > most) && !keeps_within() {
             let (name, taker) = (&slot(own).name, self.product.giver(edge.message).other());
             let reason = format!(
                 "{} past the limit of {most} items that {taker} has on `{name}`",

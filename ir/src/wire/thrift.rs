@@ -33,6 +33,9 @@ pub struct ThriftField {
     /// Declared `optional`, or a member of a union, so it is left out rather than sent as zero.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// Declared `required`, so its receiver cannot parse a message without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
     /// What it reads as when absent, if not zero. An enum's is its number, and a struct's is a
     /// map from the ids of its fields.
     #[serde(default, skip_serializing_if = "Option::is_none")]

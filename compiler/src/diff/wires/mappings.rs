@@ -83,6 +83,11 @@ impl Step for ThriftField {
     fn reads(&self, given: &Self, by_number: bool) -> bool {
         thrift_reads(&self.kind, &given.kind, by_number)
             && (self.id, &self.default) == (given.id, &given.default)
+            && (given.required || !self.required)
+    }
+
+    fn is_required(&self) -> bool {
+        self.required
     }
 }
 
@@ -146,6 +151,7 @@ impl Placed<'_> {
 pub fn is_required(mapping: &Mapping) -> bool {
     mapping.inputs.iter().any(|input| match &input.source {
         Source::Protobuf(read) => read.path.last().is_some_and(Step::is_required),
+        Source::Thrift(read) => read.path.last().is_some_and(Step::is_required),
         _ => false,
     })
 }

@@ -62,6 +62,13 @@ impl<'s, 'a> Moment<'s, 'a> {
         next_letters(self.flight, queue, self.space.system.delivery)
     }
 
+    /// All that is on its way in a queue.
+    pub fn letters(self, queue: usize) -> impl Iterator<Item = u32> {
+        self.flight[span_of(self.flight, queue)]
+            .iter()
+            .map(|it| it[1])
+    }
+
     /// The moves that a role could make if there were no bound, with their numbers.
     pub fn ready(self, role: usize) -> impl Iterator<Item = (u32, &'s Move<'a>)> {
         let (machines, local) = (&self.space.machines, self.local(role));

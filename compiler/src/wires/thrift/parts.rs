@@ -172,6 +172,7 @@ impl Idl {
             id: member.id,
             kind: self.kind(&member.ty),
             optional: member.optional || of_union,
+            required: member.required && !of_union,
             default: member.default.clone(),
         }
     }

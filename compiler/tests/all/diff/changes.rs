@@ -9,7 +9,7 @@ use super::support::{check, compare, summary};
 fn diff(old: &str, new: &str) -> Comparison {
     let [old, new] = [old, new].map(|text| {
         let (body, rest) = text.split_once(" | ").unwrap_or((text, ""));
-        let roles = ["A", "B", "C", "D"].into_iter().enumerate();
+        let roles = ["A", "B", "C", "D", "E"].into_iter().enumerate();
         let roles = roles.filter(|(index, role)| *index < 2 || body.contains(&format!(" {role}")));
         let roles = Vec::from_iter(roles.map(|(_, role)| format!("role {role}"))).join(", ");
         let text = format!("use concurrency, refinements, timing;\nglobal protocol P({roles}) {{\n{body}\n}}\n{rest}");
@@ -160,6 +160,133 @@ fn guards_and_variables() {
 }
 
 #[test]
+fn operands_may_change_places_where_nothing_can_be_proved() {
+    let kept =
+        "var m: map<int, int> = {} limit 9; a(k: int)> set m[k] = k; b(v: int)< where m[v] <= v;";
+    let lists = "a(s: list<int>)>; b(u: list<int>)< where u == s;";
+    let either = r#"a(x: int, s: string)> where x > 0 || s.matches("a");"#;
+    edits(&[
+        (kept, "m[v] <= v", "v >= m[v]", ""),
+        (kept, "m[v] <= v", "v <= m[v]", "A:guard? B:guard?"),
+        (lists, "u == s", "s == u", ""),
+        (
+            either,
+            r#"x > 0 || s.matches("a")"#,
+            r#"s.matches("a") || 0 < x"#,
+            "",
+        ),
+    ]);
+}
+
+#[test]
+fn the_limit_on_a_field_that_is_kept() {
+    let free = "a(all: list<int>)>; b(k: int)<;";
+    let short = "a(all: list<int>)> where size(all) <= 2; b(k: int)< where k in all; | limit 9;";
+    edits(&[
+        (free, "<;", "< where k in all;", "B:guard"),
+        (
+            free,
+            "<;",
+            "< where k in all; | limit 3;",
+            "A:guard B:guard",
+        ),
+        (short, "limit 9", "limit 2", ""),
+        (short, "limit 9", "limit 1", "A:guard"),
+    ]);
+}
+
+#[test]
+fn a_break_of_order_hides_no_guard_that_a_receiver_relies_on() {
+    let token = "q(r: int)<; c(t: int) from A to C where t == r;";
+    let branches = "q(r: int)<; choice at A { x()>; c(t: int) from A to C where t == r; } \
+        or { z()>; d() from A to C; }";
+    let counted = "var n: int = 0; q(r: int)< set n = r; c(t: int) from A to C where t <= n;";
+    let timed = "q()<; c() from A to C within 5s;";
+    let sent = "c(t: int) from A to C";
+    edits(&[
+        (token, "<;", "<; hi()>;", "A:order B:order"),
+        (
+            token,
+            &format!("{sent} where t == r"),
+            &format!("hi()>; {sent} where t >= r"),
+            "A:order B:order C:guard?",
+        ),
+        (
+            branches,
+            "or {",
+            &format!("or {{ y()>; {sent} where r == t && t > 0; }} or {{"),
+            "B:order",
+        ),
+        (
+            branches,
+            "or {",
+            &format!("or {{ y()>; {sent}; }} or {{"),
+            "B:order C:guard?",
+        ),
+        (
+            counted,
+            "n = r;",
+            "n = r + 1; hi()>;",
+            "A:order B:order C:guard?",
+        ),
+        (
+            timed,
+            "c() from A to C within 5s",
+            "hi()>; c() from A to C within 4s",
+            "A:order B:order",
+        ),
+    ]);
+}
+
+#[test]
+fn a_component_is_bound_by_its_roles_clauses() {
+    let swapped = "a(n: int)> where n <= 9; b()> within 9s; | component X plays A { \
+        local protocol { b() to B; a(n: int) to B; } reorder a, b; }";
+    let order = "a(n: int)> where n <= 9; b()> within 9s;";
+    let plain = swapped.replace(" within 9s", "");
+    edits(&[
+        (swapped, "<= 9", "<= 5", "A:guard X:guard"),
+        (swapped, "<= 9", "<= 10", "B:guard"),
+        (swapped, "9s", "1s", "A:deadline X:deadline"),
+        (swapped, "a, b;", "a, b; map a(n = n * 2);", "X:guard?"),
+        // Its proxy makes up for the order, and not for a guard.
+        (
+            &plain,
+            &order.replace(" within 9s", ""),
+            "b()>; a(n: int)> where n <= 9;",
+            "A:order B:order",
+        ),
+        (
+            swapped,
+            order,
+            "b()>; a(n: int)> where n <= 5;",
+            "A:order B:order X:guard?",
+        ),
+    ]);
+}
+
+#[test]
+fn a_thrift_field_that_is_required() {
+    let version = |fields: &str, arguments: &str| {
+        let text = format!(
+            r#"global protocol P(role A, role B) {{ put({fields}) from A to B; }} link A, B over W;
+            wire W: thrift "s.thrift" {{ session = body.id; put = request S.put; }}"#
+        );
+        let idl = format!("service S {{ void put(1: string id, {arguments}) }}");
+        check(&text, MemoryLoader::default().with("s.thrift", idl))
+    };
+    let old = version("n: int", "2: i64 n");
+    for (fields, arguments, expected) in [
+        ("n: int, m: int", "2: i64 n, 3: i64 m", ""),
+        ("n: int, m: int", "2: i64 n, 3: required i64 m", "A:wire"),
+        ("n: int", "2: required i64 n", "A:wire"),
+    ] {
+        let found = compare(&old, &version(fields, arguments));
+        assert_eq!(summary(&found), expected, "{arguments}");
+    }
+}
+
+#[test]
 fn deadlines() {
     let reply = "a()>; b()< within 5s;";
     let window = "a()> reset t; b()<; c()> when t >= 2s && t <= 9s;";
@@ -289,6 +416,19 @@ fn the_order_of_roll_out() {
         "C to D",
     );
     assert_eq!(order(chain, &wider).unwrap(), "[[D], [C], [B], [A]]");
+}
+
+#[test]
+fn no_stage_of_a_roll_out_sends_a_proxy_what_it_cannot_expect_yet() {
+    // Once C no longer waits for `k`, `m` can reach E before E has sent `go`. C and E each break
+    // both ways, so the mixes are verified, and over plain queues C could move before E.
+    let old = "go() from E to B; k() from B to C; j() from C to A; l() from A to D; \
+        m() from D to E; n() from E to A;";
+    let new = "go() from E to B; j() from C to A; k() from B to C; l() from A to D; \
+        m() from D to E; choice at E { n() from E to A; } or { more() from E to A; }";
+    let order = diff(old, new).rollout.unwrap().concat();
+    let turn = |role| order.iter().position(|it| it == role);
+    assert!(turn("E") < turn("C"), "{order:?}");
 }
 
 #[test]
