@@ -243,7 +243,7 @@ impl Compiler {
             true => Vec::new(),
             false => setting.check(&loaded.files, protocol, &mut report),
         };
-        crate::compliance::check(&setting, protocol, &mut report);
+        crate::compliance::check(&setting, &lower, protocol, &mut report);
 
         Ok(Checked {
             diagnostics: tidy(report),

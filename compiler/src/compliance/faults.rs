@@ -1,7 +1,7 @@
 //! Puts a fault into words, with its place in the implementation and its place in the model.
 
 use super::part::{Move, Part};
-use super::{LEFT_UNDONE, NOT_ACCEPTED, NOT_ALLOWED};
+use super::{LEFT_UNDONE, NOT_ACCEPTED, NOT_ALLOWED, UNDECIDED};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
@@ -11,6 +11,10 @@ pub enum Fault<'a> {
     NotAllowed(&'a Move<'a>),
     NotAccepted(&'a Move<'a>),
     OtherFields(&'a Move<'a>, &'a Move<'a>),
+    /// Its guards refuse this payload.
+    ShutOut(&'a Move<'a>, &'a Move<'a>, &'a str),
+    MayShutOut(&'a Move<'a>, &'a Move<'a>),
+    AmidRuns(&'a Move<'a>, &'a Move<'a>),
     /// The first message of a block that only the implementation has.
     ExtraBlock(&'a Move<'a>),
     MissingBlock(&'a Move<'a>),
@@ -80,6 +84,30 @@ impl Scene<'_> {
                 };
                 Diagnostic::new(code_for(step), step.span, format!("{own} {deed} {message}"))
                     .related(due.span, format!("{model} {label}"))
+            }
+            Fault::ShutOut(step, due, values) => {
+                let (peer, label, phrase) =
+                    (due.action.peer, due.action.label, due.action.phrase());
+                run.push(format!("{peer} sends `{label}({values})` to {role}"));
+                let message = format!("{own} does not accept every {phrase}");
+                Diagnostic::new(NOT_ACCEPTED, step.span, message)
+                    .label("its guard is narrower")
+                    .related(due.span, format!("{model} accepts this"))
+            }
+            Fault::MayShutOut(step, due) => {
+                let phrase = due.action.phrase();
+                let message = format!("it is unknown whether {own} accepts every {phrase}");
+                Diagnostic::new(UNDECIDED, step.span, message)
+                    .related(due.span, format!("{model} accepts this"))
+                    .help(format!(
+                        "write the guard as {model} does, or add a branch for the other values"
+                    ))
+            }
+            Fault::AmidRuns(step, due) => {
+                let message = format!("{own} {} while its runs may be open", step.action.deed());
+                Diagnostic::new(NOT_ALLOWED, step.span, message)
+                    .related(due.span, format!("{model} waits for them"))
+                    .help("add `after runs`")
             }
             Fault::ExtraBlock(step) => {
                 let phrase = step.action.phrase();

@@ -5,15 +5,19 @@
 //! a race that the protocol had ruled out, so the whole system is verified again.
 
 mod faults;
+mod guards;
 mod part;
 mod rest;
 mod walk;
 
+use std::borrow::Cow;
+
+use self::guards::Cases;
 use self::part::Part;
 use self::walk::Liberty;
 use crate::components::Setting;
 use crate::diagnostic::Diagnostic;
-use crate::local::{self, LocalProtocol};
+use crate::local::{self, LocalProtocol, Lower};
 use crate::resolve::DefinitionId;
 use crate::syntax::tree::QualifiedName;
 use crate::verify::{Limits, Verdict, Verification, verify};
@@ -26,7 +30,8 @@ choose meanwhile. Sends to one peer keep their order.";
 
     NOT_ACCEPTED = "E1102", "an implementation does not accept a message",
 "Peers may send whatever the implemented protocol receives, so the implementation needs a branch for
-each such message, and may ask only for fields that it has. It may accept more.";
+each such message, may ask only for fields that it has, and may have no guard that shuts some out.
+It may accept more.";
 
     LEFT_UNDONE = "E1103", "an implementation stops or waits where it must not",
 "It ends or waits while a peer waits for its message, or it waits for a message that need not come,
@@ -42,16 +47,18 @@ restores it.";
     UNDECIDED = "E1105", "it is unknown whether an implementation complies",
 "An implementation may be at most 32 steps ahead of what it implements, and the comparison has a
 fixed budget of work. Where the whole system must be verified again, the limits of `sessc verify`
-apply too, and the system must be safe to begin with. Guards are left out, so they may not decide
-whether a role sends or waits.";
+apply too, and the system must be safe to begin with. A guard on a receive must be
+shown to let in all that may come. Where the implemented protocol's guards decide whether a role
+sends or waits, the implementation must have the same ones.";
 
     NOTHING_TO_IMPLEMENT = "E1106", "there is nothing of this name to implement",
 "`implements P` names a global protocol that has the local protocol's role, or else another local
 protocol at that role. One of another file needs an `import`, and its module's name before its own.";
 
-    CLAUSES_NOT_COMPARED = "N1101", "guards and deadlines are not compared",
-"Compliance covers the order of messages and their fields. The role's proxy checks its guards and
-deadlines at run time.";
+    CLAUSES_NOT_COMPARED = "N1101", "an implementation may break guards and deadlines",
+"Compliance covers the order of messages and their fields. It does not show that what is sent meets
+the guards and deadlines of the implemented protocol. Only a proxy or an adapter for the role checks
+those, at run time.";
 }
 
 /// A local protocol, and the definition that it says it implements.
@@ -62,7 +69,12 @@ struct Claim<'s> {
 }
 
 /// Checks every claim, or those about the protocol that is `wanted`.
-pub(crate) fn check(setting: &Setting<'_>, wanted: Option<&str>, report: &mut Vec<Diagnostic>) {
+pub(crate) fn check(
+    setting: &Setting<'_>,
+    lower: Lower<'_>,
+    wanted: Option<&str>,
+    report: &mut Vec<Diagnostic>,
+) {
     let names = setting.names;
     let mut claims = Vec::new();
     for (id, definition) in names.definitions.iter().enumerate() {
@@ -74,7 +86,7 @@ pub(crate) fn check(setting: &Setting<'_>, wanted: Option<&str>, report: &mut Ve
         }
         match names.implemented(written, id) {
             Ok(Some(target)) => {
-                let own = by_labels(setting, id, written, report);
+                let own = built(setting, lower, id, report);
                 claims.extend(own.map(|own| Claim {
                     own,
                     written,
@@ -86,60 +98,65 @@ pub(crate) fn check(setting: &Setting<'_>, wanted: Option<&str>, report: &mut Ve
         }
     }
     for claim in &claims {
-        if let Some(system) = system_of(setting, claim, report) {
+        if let Some(system) = system_of(setting, lower, claim, report) {
             report.extend(judge(claim, &system, &claims));
         }
     }
 }
 
-/// A local protocol's machine, with its clauses left out.
-fn by_labels(
+fn built(
     setting: &Setting<'_>,
+    lower: Lower<'_>,
     id: DefinitionId,
-    claim: &QualifiedName,
     report: &mut Vec<Diagnostic>,
 ) -> Option<LocalProtocol> {
-    let mut errors = Vec::new();
-    let built = local::build(
-        setting.names,
-        setting.names.definitions[id].syntax,
-        &mut errors,
-    );
+    let (names, mut errors) = (setting.names, Vec::new());
+    let built = local::build_with(names, names.definitions[id].syntax, lower, &mut errors);
     errors.retain(|error| !report.contains(error));
-    report.extend(errors.into_iter().map(|error| {
-        match error.code == local::MIXED {
-            true => Diagnostic::new(
-                UNDECIDED,
-                claim.span(),
-                "this cannot be compared without its guards",
-            )
-            .related(
-                error.primary.span,
-                format!("without them, {}", error.message),
-            ),
-            false => error,
-        }
-    }));
+    report.extend(errors);
     built
 }
 
 /// Every role's part in the protocol that is implemented.
 fn system_of(
     setting: &Setting<'_>,
+    lower: Lower<'_>,
     claim: &Claim<'_>,
     report: &mut Vec<Diagnostic>,
 ) -> Option<Vec<LocalProtocol>> {
     let (names, target) = (setting.names, claim.target);
     if names.definitions[target].syntax.at.is_some() {
         let parts = names.namesakes(target).into_iter();
-        let built = parts.map(|id| by_labels(setting, id, claim.written, report));
-        return built.collect();
+        return parts.map(|id| built(setting, lower, id, report)).collect();
     }
     let protocol = (setting.protocol)(target, report)?;
-    let roles = protocol.graph.role_ids();
-    Some(Vec::from_iter(
-        roles.map(|role| LocalProtocol::projected(&protocol, role)),
-    ))
+    let parts = protocol.graph.role_ids().map(|role| LocalProtocol {
+        lowering: protocol.lowering.clone(),
+        ..LocalProtocol::projected(&protocol, role)
+    });
+    Some(parts.collect())
+}
+
+/// The model with only the branches kept apart that the implementation keeps apart too.
+fn by_cases<'m>(
+    model: &'m LocalProtocol,
+    cases: &Cases<'_>,
+    claim: &Claim<'_>,
+) -> Result<Cow<'m, LocalProtocol>, Vec<Diagnostic>> {
+    if cases.is_empty() && guards::split(model).is_empty() {
+        return Ok(Cow::Borrowed(model));
+    }
+    let undecided = |cause: Diagnostic| {
+        let message = format!("{} has guards that {} lacks", model.name, claim.own.name);
+        let effect = format!("without them, {}", cause.message);
+        match cause.code == local::MIXED {
+            true => Diagnostic::new(UNDECIDED, claim.written.span(), message)
+                .related(cause.primary.span, effect),
+            false => cause,
+        }
+    };
+    let split = model.split_by(|edge| cases.of(model, edge));
+    (split.map(Cow::Owned)).map_err(|errors| errors.into_iter().map(undecided).collect())
 }
 
 fn judge(claim: &Claim<'_>, system: &[LocalProtocol], all: &[Claim<'_>]) -> Vec<Diagnostic> {
@@ -147,12 +164,17 @@ fn judge(claim: &Claim<'_>, system: &[LocalProtocol], all: &[Claim<'_>]) -> Vec<
     let Some(model) = system.iter().find(|it| it.role_name() == role) else {
         return Vec::new();
     };
-    let (own, model) = (Part::new(&claim.own), Part::new(model));
+    let cases = Cases::new(&claim.own, model);
+    let model = match by_cases(model, &cases, claim) {
+        Ok(model) => model,
+        Err(errors) => return errors,
+    };
+    let (own, model) = (Part::new(&claim.own, &cases), Part::new(&model, &cases));
     let liberty = match walk::compare(&own, &model, claim.written.span()) {
         Ok(liberty) => liberty,
         Err(faults) => return faults,
     };
-    let can_race = |local: &LocalProtocol| !Part::new(local).is_directed();
+    let can_race = |local: &LocalProtocol| !Part::new(local, &Cases::default()).is_directed();
     // The roles of one system are deployed together, so they must also be safe together.
     let together: Vec<_> = (all.iter())
         .filter(|it| it.own.name.text == claim.own.name.text)
@@ -170,7 +192,10 @@ fn judge(claim: &Claim<'_>, system: &[LocalProtocol], all: &[Claim<'_>]) -> Vec<
         });
     let note = || {
         let clause = model.first_clause().or(own.first_clause())?;
-        let message = "the order and the fields comply; guards and deadlines are not compared";
+        let message = format!(
+            "it is not checked that {} keeps to guards and deadlines",
+            claim.own.name
+        );
         let note = Diagnostic::new(CLAUSES_NOT_COMPARED, claim.written.span(), message);
         Some(note.related(clause, "such as this"))
     };
@@ -202,6 +227,10 @@ fn recheck(
     let was_unsafe =
         || verify_with(system, &[]).is_some_and(|it| it.verdict == Some(Verdict::Unsafe));
     let (code, verdict) = match result.verdict {
+        // The run may be one that its guards rule out.
+        _ if !guards::split(&claim.own).is_empty() => {
+            (UNDECIDED, "could not be shown to be safe in")
+        }
         Some(Verdict::Unsafe) if !was_unsafe() => (UNSAFE_HERE, "is not safe in"),
         Some(Verdict::Unsafe) => (UNDECIDED, "cannot be judged amid the faults of"),
         _ => (UNDECIDED, "could not be shown to be safe in"),

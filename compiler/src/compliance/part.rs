@@ -3,7 +3,9 @@
 use sessc_ir::monitor::StateId;
 use sessc_ir::types::Field;
 
+use super::guards::Cases;
 use crate::diagnostic::list;
+use crate::graph::EdgeId;
 use crate::local::LocalProtocol;
 use crate::project::State;
 use crate::source::Span;
@@ -18,6 +20,8 @@ pub struct Action<'a> {
     pub is_send: bool,
     pub peer: &'a str,
     pub label: &'a str,
+    /// Which of the [`Cases`] of the message it is.
+    pub case: usize,
 }
 
 pub struct Move<'a> {
@@ -25,11 +29,23 @@ pub struct Move<'a> {
     pub to: StateId,
     /// Where it is first written.
     pub span: Span,
-    /// The fields of each statement that it stands for.
+    pub edges: &'a [EdgeId],
+    /// The fields of each of those.
     pub payloads: Vec<&'a [Field]>,
 }
 
-impl Action<'_> {
+impl<'a> Action<'a> {
+    /// Whatever its guard.
+    pub fn of(local: &'a LocalProtocol, edge: EdgeId) -> Self {
+        let letter = local.graph.letter(edge);
+        Action {
+            is_send: letter.from == local.role,
+            peer: local.graph.role_name(letter.peer(local.role)),
+            label: &letter.label,
+            case: 0,
+        }
+    }
+
     /// As "`pay` to Bank".
     pub fn phrase(self) -> String {
         let way = if self.is_send { "to" } else { "from" };
@@ -44,21 +60,18 @@ impl Action<'_> {
 }
 
 impl<'a> Part<'a> {
-    pub fn new(local: &'a LocalProtocol) -> Self {
+    pub fn new(local: &'a LocalProtocol, cases: &Cases<'_>) -> Self {
         let graph = &local.graph;
-        let moves_of = |state: &State| {
-            let each = state.transitions.iter().map(|next| {
-                let letter = &graph[next.letter];
-                Move {
-                    action: Action {
-                        is_send: letter.from == local.role,
-                        peer: graph.role_name(letter.peer(local.role)),
-                        label: &letter.label,
-                    },
-                    to: next.to,
-                    span: graph[next.edges[0]].span,
-                    payloads: next.edges.iter().map(|it| &*graph[*it].fields).collect(),
-                }
+        let moves_of = |state: &'a State| {
+            let each = state.transitions.iter().map(|next| Move {
+                action: Action {
+                    case: cases.of(local, next.edges[0]),
+                    ..Action::of(local, next.edges[0])
+                },
+                edges: &next.edges,
+                to: next.to,
+                span: graph[next.edges[0]].span,
+                payloads: next.edges.iter().map(|it| &*graph[*it].fields).collect(),
             });
             let mut moves: Vec<_> = each.collect();
             moves.sort_by_key(|it| it.span);
@@ -119,7 +132,21 @@ impl<'a> Part<'a> {
     pub fn first_clause(&self) -> Option<Span> {
         let graph = &self.local.graph;
         let own = (graph.edges.iter()).filter(|edge| graph[edge.letter].involves(self.local.role));
-        own.filter_map(|edge| Some(edge.clauses().first()?.span))
-            .min()
+        let clauses = own.flat_map(|edge| {
+            let fields = edge.syntax.signature.fields.iter().flatten();
+            let refinements = fields.filter_map(|field| field.refinement.as_ref());
+            edge.clauses().iter().chain(refinements)
+        });
+        clauses.map(|clause| clause.span).min()
+    }
+
+    pub fn starts_runs(&self) -> bool {
+        let mut entries = self.local.machine.states.iter().flat_map(|it| &it.starts);
+        entries.any(|entry| self.openers(*entry).iter().any(|it| it.action.is_send))
+    }
+
+    pub fn awaits_runs(&self, step: &Move<'_>) -> bool {
+        let effects = |edge: &EdgeId| self.local.lowering.effects(*edge, self.local.role);
+        (step.edges.iter().filter_map(effects)).any(|it| it.awaits_runs)
     }
 }

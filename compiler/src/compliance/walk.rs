@@ -6,14 +6,17 @@ use sessc_ir::monitor::StateId;
 
 use super::UNDECIDED;
 use super::faults::{Fault, Scene};
+use super::guards::{Welcome, welcome};
 use super::part::{Action, Move, Part};
 use super::rest::{Ledger, MAX_AHEAD, PastLimit, Rest};
 use crate::diagnostic::Diagnostic;
+use crate::solver::Prover;
 use crate::source::Span;
 use crate::verify::payload_fits;
 
 const MAX_FAULTS: usize = 10;
 const MAX_POINTS: usize = 500_000;
+const PROVER_STEPS: usize = 2_000_000;
 
 /// The first place at which an implementation acts early, or else accepts more.
 pub struct Liberty {
@@ -38,6 +41,7 @@ struct Walk<'a> {
     model: &'a Part<'a>,
     claim: Span,
     ledger: Ledger<'a>,
+    prover: Prover<'a>,
     points: Vec<Point<'a>>,
     numbers: HashMap<(StateId, Rest), usize>,
     early: Option<Liberty>,
@@ -56,6 +60,7 @@ pub fn compare<'a>(
         model,
         claim,
         ledger: Ledger::new(model, !own.has_blocks() && !model.has_blocks()),
+        prover: Prover::new(None, PROVER_STEPS, 0),
         points: Vec::new(),
         numbers: HashMap::new(),
         early: None,
@@ -146,12 +151,34 @@ impl<'a> Walk<'a> {
             let fits = |read: &&[_]| sent.payloads.iter().all(|sent| payload_fits(read, sent));
             if !read.payloads.iter().all(fits) {
                 self.fail(at, Fault::OtherFields(step, due));
+            } else if !step.action.is_send {
+                self.must_welcome(at, step, due);
+            } else if self.model.awaits_runs(due)
+                && !self.own.awaits_runs(step)
+                && self.own.starts_runs()
+            {
+                self.fail(at, Fault::AmidRuns(step, due));
             }
         }
         self.points[at].catches_up |= !taken.is_early;
         let next = self.reach(step.to, taken.rest, Some((at, step, taken.matched[0].span)));
         self.points[next].sources.push(at);
         Ok(())
+    }
+
+    /// A guard on a receive can make it accept less, and no proxy makes up for that.
+    fn must_welcome(&mut self, at: usize, step: &'a Move<'a>, due: &'a Move<'a>) {
+        let alike = self.own.moves(self.points[at].state).iter();
+        let alike = Vec::from_iter(alike.filter(|it| it.action == step.action));
+        let takers = Vec::from_iter(alike.iter().map(|it| it.edges[0]));
+        for edge in due.edges {
+            let (own, model) = (self.own.local, self.model.local);
+            match welcome((own, &takers), (model, *edge), &self.prover) {
+                Welcome::All => {}
+                Welcome::NotOf(values) => self.fail(at, Fault::ShutOut(alike[0], due, &values)),
+                Welcome::Unknown => self.fail(at, Fault::MayShutOut(alike[0], due)),
+            }
+        }
     }
 
     fn accepts_more(&mut self, at: usize, step: &Move<'_>) {
@@ -235,7 +262,7 @@ impl<'a> Walk<'a> {
         run
     }
 
-    fn fail(&mut self, at: usize, fault: Fault<'a>) {
+    fn fail(&mut self, at: usize, fault: Fault<'_>) {
         let error = self.scene(at).describe(fault, self.run_to(at));
         let is_same = |it: &Diagnostic| it.primary == error.primary && it.message == error.message;
         if self.faults.len() < MAX_FAULTS && !self.faults.iter().any(is_same) {

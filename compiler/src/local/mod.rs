@@ -60,6 +60,17 @@ impl LocalProtocol {
         self.graph.role_name(self.role)
     }
 
+    /// With edges of one message kept apart exactly if `class` tells them apart.
+    pub(crate) fn split_by(
+        &self,
+        class: impl Fn(EdgeId) -> usize,
+    ) -> Result<LocalProtocol, Vec<Diagnostic>> {
+        Ok(LocalProtocol {
+            machine: machine(&self.graph, self.role, class)?,
+            ..self.clone()
+        })
+    }
+
     /// The same messages in the same orders, with nothing that could stop one.
     pub(crate) fn without_clauses(&self) -> LocalProtocol {
         let mut bare = self.clone();
@@ -107,7 +118,7 @@ pub(crate) fn build(
 }
 
 /// Gives nothing, and reports nothing more, if its names did not resolve.
-fn build_with(
+pub(crate) fn build_with(
     names: &Names<'_>,
     syntax: &tree::Protocol,
     lower: Lower<'_>,
@@ -129,9 +140,7 @@ fn build_with(
         let own = lowering.of_role(role);
         let classes: HashMap<_, _> = own.map(|(edge, it)| (edge, classes.of(it))).collect();
         let class = |edge| classes.get(&edge).copied().unwrap_or(0);
-        let subsets = Subsets::new(&View::new(&Chains::new(&graph), role), class);
-        let machine = subsets.map_err(|error| vec![error])?.machine;
-        fail_on(mixed_states(&graph, &machine, role))?;
+        let machine = machine(&graph, role, class)?;
         Ok(LocalProtocol {
             name: definition.syntax.name.clone(),
             role,
@@ -141,6 +150,17 @@ fn build_with(
         })
     });
     built.map_err(|errors| report.extend(errors)).ok()
+}
+
+fn machine(
+    graph: &Graph,
+    role: RoleId,
+    class: impl Fn(EdgeId) -> usize,
+) -> Result<Machine, Vec<Diagnostic>> {
+    let subsets = Subsets::new(&View::new(&Chains::new(graph), role), class);
+    let machine = subsets.map_err(|error| vec![error])?.machine;
+    fail_on(mixed_states(graph, &machine, role))?;
+    Ok(machine)
 }
 
 fn fail_on(errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {

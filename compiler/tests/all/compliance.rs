@@ -144,6 +144,71 @@ fn a_role_whose_guards_decide_its_direction_is_not_judged() {
 }
 
 #[test]
+fn a_guard_on_a_receive_must_let_in_all_that_may_come() {
+    let split = |plus: &str, minus: &str| {
+        format!(
+            "choice at B {{ a(n: int) from B where n > 0; {plus} }} \
+             or {{ a(n: int) from B where n <= 0; {minus} }}"
+        )
+    };
+    let any = "a(n: int) from B to A;";
+    let positive = "a(n: int) from B to A where n > 0;";
+    let then_either = format!("{any} choice at B {{ x() from B to A; }} or {{ y() from B to A; }}");
+    let echo = "q(k: int) from A to B; a(n: int) from B to A";
+    let checks_echo = "q(k: int) to B; a(n: int) from B where n == k;";
+    for (model, own, expected) in [
+        (any, "a(n: int) from B where n > 5;", "E1102"),
+        (positive, "a(m: int) from B where m > 1;", "E1102"),
+        (positive, "a(m: int) from B where m >= 0;", "N1101"),
+        (any, &split("", ""), "N1101"),
+        (any, &split("", "").replace("<=", "<"), "E1102"),
+        (&format!("{echo} where n == k;"), checks_echo, "N1101"),
+        (&format!("{echo};"), checks_echo, "E1105"),
+        // Each branch must comply by itself, unless the model has the same guards.
+        (
+            &then_either,
+            &split("x() from B;", "y() from B;"),
+            "E1102 E1102",
+        ),
+        (
+            &format!("{any} x() from A to C; y() from B to A;"),
+            &split("x() to C; y() from B;", "x() to C; y() from B;"),
+            "N1101",
+        ),
+        ("a(n: int{n > 0}) from A to B;", "a(n: int) to B;", "N1101"),
+    ] {
+        let text = format!("use refinements;\n{}", against_global(model, "A", own));
+        assert_eq!(codes(&text), expected, "{model} / {own}");
+    }
+    let steered = split("b() to B;", "c() from B;");
+    let early = split("x() to C; y() from B;", "y() from B; x() to C;");
+    let told = split("x() from B;", "y() from B;");
+    for (model, own, expected) in [
+        (&*steered, &steered, "N1101"),
+        ("a(n: int) from B; y() from B; x() to C;", &early, "N1101"),
+        (&told, &told, "N1101"),
+        (&told, &split("y() from B;", "x() from B;"), "E1102 E1102"),
+    ] {
+        let text = format!("use refinements;\n{}", against_local(model, own));
+        assert_eq!(codes(&text), expected, "{model} / {own}");
+    }
+}
+
+#[test]
+fn a_wait_for_runs_is_part_of_the_order() {
+    let model = "many { get() from A to B; got() from B to A; } bye() from A to B after runs;";
+    let runs = "many { get() to B; got() from B; }";
+    for (own, expected) in [
+        (&*format!("{runs} bye() to B;"), "E1101"),
+        (&format!("{runs} bye() to B after runs;"), "N1101"),
+        ("bye() to B;", "N1101"),
+    ] {
+        let text = format!("use concurrency;\n{}", against_global(model, "A", own));
+        assert_eq!(codes(&text), expected, "{own}");
+    }
+}
+
+#[test]
 fn a_component_or_another_module_can_take_part() {
     let model = format!("module lib;\nglobal protocol Model{ROLES} {{ a() from A to B, C; }}");
     let with = |text: String| {
