@@ -4,9 +4,10 @@ use super::{Fix, append, end_of, ends, indentation, replace, replace_beside, sta
 use crate::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::editor::Edit;
-use crate::editor::statements::{Spot, View, blocks, message_of};
+use crate::editor::statements::{Spot, View, blocks, loop_name, message_of};
 use crate::source::{FileId, SourceMap, Span};
-use crate::syntax::tree::{Name, StatementKind};
+use crate::syntax::tree::{Name, Statement, StatementKind};
+use crate::verify::NEVER_READ;
 
 /// For each protocol that could be changed, the ways to do it, the smallest first.
 pub(super) fn guesses(checked: &Checked, error: &Diagnostic) -> Vec<Vec<Fix>> {
@@ -20,7 +21,14 @@ pub(super) fn guesses(checked: &Checked, error: &Diagnostic) -> Vec<Vec<Fix>> {
         .flat_map(|other| [(first, other), (other, first)]);
     // Only this file is checked again, so a change to another could do harm unseen.
     let pairs = pairs.filter(|(_, spot)| spot.statement().span.file == FileId::default());
-    pairs
+    // A receive would only hold the unread message back, and the role that waits for it is hidden.
+    let stalls = |(model, spot): &(&Spot, &Spot)| {
+        let sender = message_of(model.statement()).map(|it| &it.from.text);
+        error.code == NEVER_READ
+            && std::ptr::eq(*spot, first)
+            && sender == model.protocol.at.as_ref().map(|it| &it.text)
+    };
+    (pairs.filter(|pair| !stalls(pair)))
         .filter_map(|(model, spot)| additions(&checked.sources, model, spot))
         .collect()
 }
@@ -62,6 +70,12 @@ fn additions(sources: &SourceMap, model: &Spot, spot: &Spot) -> Option<Vec<Fix>>
             .flatten()
             .map(|name| vec![line.clone(), format!("continue {name};")]),
     );
+    if let Some(round) = next_round(model) {
+        for name in loops().flatten() {
+            let lines = round.map(|part| view(None).lines(part, &[])).concat();
+            bodies.push([lines, vec![format!("continue {name};")]].concat());
+        }
+    }
     bodies.dedup();
 
     let fix = |what: &str, edits| Fix {
@@ -84,6 +98,20 @@ fn additions(sources: &SourceMap, model: &Spot, spot: &Spot) -> Option<Vec<Fix>>
         replace(sources, before, &[line.clone(), String::new()]),
     );
     let mut fixes = Vec::from_iter(edits.into_iter().map(|edit| fix("", vec![edit])));
+    let is_it = |next: &&Statement| {
+        message_of(next).is_some_and(|it| {
+            (&it.from.text, &it.signature.label.last.text)
+                == (&message.from.text, &message.signature.label.last.text)
+        })
+    };
+    if let Some(next) = spot.onward.get(1).filter(is_it) {
+        let put = |text, place| replace_beside(sources, whole, place, &lines_of(sources, text));
+        let swap = Fix {
+            title: format!("Move `{}` up in {owner}", line.trim_end_matches(';')),
+            edits: vec![put(next.span, whole), put(whole, next.span)],
+        };
+        fixes.insert(0, swap);
+    }
     for body in &bodies {
         let edits = match choice.map(|it| (it.span, &it.kind)) {
             Some((span, StatementKind::Choice { at, others, .. })) => {
@@ -95,6 +123,19 @@ fn additions(sources: &SourceMap, model: &Spot, spot: &Spot) -> Option<Vec<Fix>>
         fixes.push(fix("a branch for ", edits));
     }
     Some(fixes)
+}
+
+/// Where the statements at `spot` end by starting an outer loop again: those, and what that loop
+/// does before it comes back to them.
+fn next_round<'t>(spot: &Spot<'t>) -> Option<[&'t [Statement]; 2]> {
+    let StatementKind::Continue { label, .. } = &spot.onward.last()?.kind else {
+        return None;
+    };
+    let is_it = |it: &&Statement| loop_name(it).is_some_and(|name| name.text == label.text);
+    let outer = spot.around.iter().copied().rfind(is_it)?;
+    let body = &outer.blocks().first()?.statements;
+    let own = (body.iter()).position(|it| it.span.contains(spot.statement().span))?;
+    Some([spot.onward, &body[..own]])
 }
 
 fn extend_choice(

@@ -97,14 +97,16 @@ fn outcome(before: &Report, after: &Report, error: &Diagnostic, fix: &Fix) -> Op
     let mut gains: HashMap<_, isize> = HashMap::new();
     errors(after).for_each(|it| *gains.entry(key(it)).or_default() += 1);
     errors(before).for_each(|it| *gains.entry(key(it)).or_default() -= 1);
-    (gains[&key(error)] < 0).then_some(())?;
-    let written = written(fix);
-    let marked = Vec::from_iter(ends(error).map(|span| before.checked.sources.text(span)));
+    // The same fault may be in two places, with the second hidden behind the first.
+    let gain = gains.get_mut(&key(error))?;
+    *gain += 1;
+    let mut concerned = written(fix);
+    concerned.extend(ends(error).map(|span| moved(before.place(span), fix)));
     let is_elsewhere = |span| {
         let place = after.place(span);
         let is_apart =
             |it: &Place| it.path != place.path || it.end <= place.start || place.end <= it.start;
-        written.iter().all(is_apart) && !marked.contains(&after.checked.sources.text(span))
+        concerned.iter().all(is_apart)
     };
     // An error of an earlier pass, or a search that gives up, would only hide the one to mend.
     let was_hidden = |new: &Diagnostic| match has_two_ends(error) {
@@ -122,6 +124,20 @@ fn outcome(before: &Report, after: &Report, error: &Diagnostic, fix: &Fix) -> Op
             .iter()
             .all(|it| was_hidden(it) && ends(it).all(is_elsewhere)))
         .then_some(Outcome::Uncovers),
+    }
+}
+
+/// Where a place is once the edits before it are made.
+fn moved(place: Place, fix: &Fix) -> Place {
+    let earlier =
+        (fix.edits.iter()).filter(|it| it.place.path == place.path && it.place.end <= place.start);
+    let start = earlier.fold(place.start, |start, it| {
+        start + it.text.len() - (it.place.end - it.place.start)
+    });
+    Place {
+        start,
+        end: start + place.end - place.start,
+        ..place
     }
 }
 

@@ -27,7 +27,13 @@ pub fn all<'a>(space: &Space<'a>, analysis: &Analysis) -> Option<Faults<'a>> {
         (waits, !is_deadlock(space, space.moment(it.state)))
     };
     evident(space)
-        .or_else(|| starves(space, *analysis.starved.iter().min_by_key(rank)?))
+        .or_else(|| {
+            let first = analysis.starved.iter().min_by_key(rank)?;
+            let mut alike = (analysis.starved.iter())
+                .filter(|it| it.state == first.state && rank(it) == rank(&first));
+            let cause = alike.find(|it| !is_bystander(space, space.moment(it.state), it.role));
+            starves(space, *cause.unwrap_or(first))
+        })
         .or_else(|| never_read(space, *analysis.unread.first()?))
         .or_else(|| abandoned(space))
 }
@@ -82,6 +88,22 @@ pub fn abandoned<'a>(space: &Space<'a>) -> Option<Faults<'a>> {
         })
     });
     stuck.into_iter().find_map(|it| starves(space, it))
+}
+
+/// Whether a role waits only for others that wait, and none of those waits for it in turn.
+fn is_bystander(space: &Space, moment: Moment, role: usize) -> bool {
+    let awaited = |role| {
+        let queues = moment.local(role).awaited.iter();
+        queues.map(|queue| space.system.queues[*queue].from)
+    };
+    let (mut seen, mut pending) = (HashSet::new(), Vec::from_iter(awaited(role)));
+    let all_wait = pending.iter().all(|peer| awaited(*peer).next().is_some());
+    while let Some(peer) = pending.pop() {
+        if seen.insert(peer) {
+            pending.extend(awaited(peer));
+        }
+    }
+    all_wait && !seen.is_empty() && !seen.contains(&role)
 }
 
 fn is_deadlock(space: &Space, moment: Moment) -> bool {

@@ -120,6 +120,50 @@ fn a_payload_that_differs() {
 }
 
 #[test]
+fn a_fault_that_is_in_two_places_is_mended_in_one_at_a_time() {
+    let a = "choice at B { yes() from B; bye() to B; } or { no() from B; bye() to B; }";
+    let b = "  choice at B {\n    yes() to A;\n  } or {\n    no() to A;\n  }";
+    let [(_, halfway)] = fixes(&system(a, b)).try_into().unwrap();
+    let whole = b.replace("to A;", "to A;\n    bye() from A;");
+    mends(&halfway, &system(a, &whole));
+}
+
+#[test]
+fn a_missing_branch_that_starts_the_peers_outer_loop_again() {
+    let a = "rec X { ask() from B; rec Y { choice at A { item() to B; continue Y; }
+               or { none() to B; continue X; } } }";
+    let b = "  ask() to A;\n  rec Z {\n    item() from A;\n    continue Z;\n  }";
+    let mended = "  ask() to A;
+  rec Z {
+    choice at A {
+      item() from A;
+      continue Z;
+    } or {
+      none() from A;
+      ask() to A;
+      continue Z;
+    }
+  }";
+    mends(&system(a, b), &system(a, mended));
+}
+
+#[test]
+fn a_deadlock_is_marked_and_mended_at_its_cause() {
+    let text = |b: &str| {
+        let roles = "(role A, role B, role C)";
+        format!(
+            "local protocol S at C{roles} {{ rec X {{ log() from A; continue X; }} }}
+             local protocol S at A{roles} {{ rec X {{ ask() from B; tell() to B; log() to C; continue X; }} }}
+             local protocol S at B{roles} {{ rec X {{ {b} continue X; }} }}"
+        )
+    };
+    mends(
+        &text("tell() from A; ask() to A;"),
+        &text("ask() to A; tell() from A;"),
+    );
+}
+
+#[test]
 fn nothing_is_offered_that_only_moves_the_error() {
     let a = "rec X { ask() to B; tell() from B; continue X; }";
     assert_eq!(fixes(&system(a, "ask() from A; tell() to A;")), []);

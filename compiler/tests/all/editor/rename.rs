@@ -135,6 +135,21 @@ fn the_names_in_properties() {
 }
 
 #[test]
+fn the_names_in_a_response() {
+    let text = "use refinements, responses;
+        protocol Till(role Shop, role Bank) {
+          var tries: int = 0;
+          pay(cents: int) from Shop to Bank set tries = tries + 1;
+          ok(sum: int) from Bank to Shop where sum == cents;
+        }
+        response R in Till at Bank: pay from Shop if cents > 0 ~> ok to Shop where sum == pay.cents
+          variant 3 - tries fair ok;";
+    for word in ["Till", "Shop", "Bank", "tries", "pay", "cents", "ok", "sum"] {
+        renames_in(&text.replace(word, &format!("§{word}")));
+    }
+}
+
+#[test]
 fn every_kind_across_files() {
     let files = [
         ("lib.scr", "module lib; type Item { sku: string }
