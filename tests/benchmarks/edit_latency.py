@@ -105,10 +105,10 @@ def time_edits(editor: Editor, file: Path, text: str, rounds: int) -> list[float
     return times
 
 
-def time_verify(folder: Path, profile: str) -> None:
+def time_verify(folder: Path, program: Path) -> None:
     print(f"\n{'sessc verify':<40}{'ms':>8}  verdict")
     for file in sorted(folder.glob("*.scr")):
-        command = [str(binary("sessc", profile)), "verify", str(file)]
+        command = [str(program), "verify", str(file)]
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         verdicts = re.findall(r"^\w+: (\w+)", done.stdout, re.MULTILINE) or ["error"]
@@ -120,18 +120,19 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--verify", type=Path, metavar="DIR", help="time each .scr file here")
-    parser.add_argument("--profile", choices=["release", "dev"], default="release")
+    parser.add_argument("--sessc", type=Path, help="time this binary, and build none")
     options = parser.parse_args()
+    program = options.sessc or binary("sessc", "release")
 
     print(f"{'edit to diagnostics':<24}{'lines':>8}{'median ms':>12}{'slowest ms':>12}")
-    with tempfile.TemporaryDirectory() as name, Editor(Path(name), profile=options.profile) as ed:
+    with tempfile.TemporaryDirectory() as name, Editor(Path(name), program=program) as ed:
         for kind, write in FILES.items():
             text = write(options.lines)
             times = time_edits(ed, Path(name, f"{kind}.scr"), text, options.rounds)
             lines = text.count("\n")
             print(f"{kind:<24}{lines:8}{statistics.median(times):12.1f}{max(times):12.1f}")
     if options.verify:
-        time_verify(options.verify, options.profile)
+        time_verify(options.verify, program)
 
 
 if __name__ == "__main__":

@@ -37,9 +37,9 @@ def applied(text: str, edits: list[Json]) -> str:
 
 class Editor:
     def __init__(
-        self, root: Path, *options: str, profile: str = "dev", **capabilities: Json
+        self, root: Path, *options: str, program: Path | None = None, **capabilities: Json
     ) -> None:
-        command = [str(binary("sessc", profile)), "lsp", *options]
+        command = [str(program or binary("sessc")), "lsp", *options]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.process.stdin
         assert self.process.stdout

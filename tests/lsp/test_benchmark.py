@@ -1,11 +1,11 @@
 import re
 import subprocess
 
-from harness.sessc import ROOT
+from harness.sessc import ROOT, binary
 
 
 def test_the_benchmark_times_each_kind_of_file():
-    command = [ROOT / "scripts/bench-editor", "--profile=dev", "--rounds=1", "--lines=100"]
+    command = [ROOT / "scripts/bench-editor", "--sessc", binary("sessc"), "--rounds=1", "--lines=100"]
     output = subprocess.check_output([*command, "--verify=protocols/conference"], text=True)
     for name in ["services", "workflow", "roles"]:
         assert re.search(rf"^{name} +1\d\d( +\d+\.\d){{2}}$", output, re.MULTILINE)

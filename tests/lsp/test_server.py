@@ -133,21 +133,18 @@ def test_a_document_need_not_be_on_disk(editor, uri):
     assert [it["range"] for it in document.diagnostics()] == [document.range("C")]
 
 
-def slow_systems():
-    """Each has roles that can run ahead without end, so `verify` goes on to its limit."""
-    header = "(role A, role B, role C)"
-    text = ""
-    for n in range(400):
-        sends = " or ".join(f"{{ m{i}() to C; continue X; }}" for i in range(3))
-        takes = " or ".join(f"{{ m{i}() from {r}; continue X; }}" for i in range(3) for r in "AB")
-        for role, at in ("A", f"A {sends}"), ("B", f"B {sends}"), ("C", f"A, B {takes}"):
-            text += f"local protocol S{n} at {role}{header} {{ rec X {{ choice at {at} }} }}\n"
-    return text
+def slow_systems(count):
+    """Each counts further than `verify` follows it, so no reduction ends its search early."""
+    body = "var n: int = 0; rec X { a() to B where n < 1000000000 set n = n + 1; continue X; }"
+    systems = (f"local protocol S{n} at A(role A, role B) {{ {body} }}\n" for n in range(count))
+    return "use refinements;\n" + "".join(systems)
 
 
 def test_the_next_edit_stops_a_slow_verification(editor, folder):
     """Run to their end, these searches would outlast the test's time limit."""
-    systems = slow_systems()
+    (folder / "one.scr").write_text(slow_systems(1))
+    assert "stopped at" in sessc("verify", folder / "one.scr", "--max-states=999", expect=1).stderr
+    systems = slow_systems(1000)
     file = editor.open(
         folder / "slow.scr", systems + "protocol P(role A, role B) { a() from A to Z; }"
     )
