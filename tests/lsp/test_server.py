@@ -190,6 +190,6 @@ def test_wrong_messages_do_not_end_it(editor, shop):
 
 
 def test_it_ends_when_the_editor_goes(editor, folder):
-    editor.wait_for(editor.open(folder / "slow.scr", slow_systems()).is_verifying)
+    editor.wait_for(editor.open(folder / "slow.scr", slow_systems(1000)).is_verifying)
     editor.process.stdin.close()
     assert editor.process.wait() == 1
