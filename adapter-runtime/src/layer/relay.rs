@@ -1,6 +1,5 @@
 //! Takes one bound call past the engine, to the inner service and back.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::{Bytes, BytesMut};
@@ -9,14 +8,11 @@ use http::{HeaderMap, HeaderValue, Request, Response, request, response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame as Piece;
 use sessc_proxy_runtime::codecs::{self, ABORTED, Frame, Frames, GrpcCall, Outcome, Side};
-use sessc_proxy_runtime::sessions::{Abort, Call, Failure, Refusal, Sighting};
+use sessc_proxy_runtime::sessions::{Abort, Failure, Refusal, Sighting, StreamedRequests};
 use tonic::Status;
 use tonic::body::Body;
 
 use super::{MAX_MESSAGE, Shared};
-
-/// How many requests of a stream that has had no reply can still be undone if it is refused.
-const UNDOABLE: usize = 16;
 
 pub(super) struct Relay {
     monitor: Arc<Shared>,
@@ -27,9 +23,7 @@ pub(super) struct Relay {
 
 struct State {
     binding: GrpcCall,
-    /// Requests that the server has yet to show that it took.
-    open: VecDeque<Call>,
-    answered: bool,
+    requests: StreamedRequests,
     /// Why a stream's requests were cut off, for the reply to tell the client.
     refused: Option<Status>,
 }
@@ -84,8 +78,7 @@ impl Relay {
     pub fn new(monitor: Arc<Shared>, binding: GrpcCall, session: Option<Arc<str>>) -> Arc<Relay> {
         let state = Mutex::new(State {
             binding,
-            open: VecDeque::new(),
-            answered: false,
+            requests: StreamedRequests::default(),
             refused: None,
         });
         Arc::new(Relay {
@@ -141,16 +134,12 @@ impl Relay {
             return Ok(());
         };
         let call = self.monitor.engine.request(sighting).await?;
-        let mut state = self.lock();
-        state.open.push_back(call);
-        let kept = if state.answered { 0 } else { UNDOABLE };
-        let taken = state.open.len().saturating_sub(kept);
-        state.open.drain(..taken).for_each(Call::acknowledge);
+        self.lock().requests.push(call);
         Ok(())
     }
 
     async fn unary_reply(&self, head: &response::Parts, body: Body) -> Result<Body, Status> {
-        let Some(call) = self.lock().open.pop_front() else {
+        let Some(call) = self.lock().requests.take_first() else {
             return Ok(body);
         };
         if let Some(Ok(blame)) = head.headers.get(ABORTED).map(HeaderValue::to_str) {
@@ -178,7 +167,7 @@ impl Relay {
     async fn streamed(&self, sighting: Option<Sighting>) -> Result<(), Refusal> {
         self.close_open(None);
         match sighting {
-            Some(it) => self.monitor.engine.request(it).await.map(Call::acknowledge),
+            Some(it) => self.monitor.engine.one_way(it).await,
             None => Ok(()),
         }
     }
@@ -206,15 +195,8 @@ impl Relay {
         Some(status)
     }
 
-    /// Settles the open requests, as having happened unless there is a `failure`.
     fn close_open(&self, failure: Option<Failure>) {
-        let mut state = self.lock();
-        state.answered = true;
-        match failure {
-            None => state.open.drain(..).for_each(Call::acknowledge),
-            // Latest first, since each may stand on the one before it.
-            Some(failure) => (state.open.drain(..).rev()).for_each(|call| call.fail(failure)),
-        }
+        self.lock().requests.settle(failure);
     }
 }
 

@@ -56,6 +56,9 @@ pub struct Arrival {
     /// Who sent it, if they proved that. Unless it is refused, they own their role from then on.
     #[serde(default)]
     pub sender: Option<Owner>,
+    /// Nothing can undo it once it has gone on, so taking it also acknowledges its call.
+    #[serde(default)]
+    pub one_way: bool,
 }
 
 /// The proven name of a program that plays a role in a session.

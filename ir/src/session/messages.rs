@@ -130,8 +130,12 @@ impl Session {
         };
         out.taken.extend(self.possibilities.judge(cx, &candidate)?);
         self.accepted += 1;
-        if let (Some(call), Some(ending)) = (it.arrival.call, it.ending) {
-            self.end_judged_call(cx, call, ending);
+        if let Some(call) = it.arrival.call {
+            // As a retry, even a one-way message is an attempt that has to end.
+            let is_done = it.arrival.one_way && self.request_of(call).is_some();
+            if let Some(ending) = it.ending.or(is_done.then_some(Ending::Acknowledged)) {
+                self.end_judged_call(cx, call, ending);
+            }
         }
         Ok(())
     }

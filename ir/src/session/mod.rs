@@ -258,7 +258,8 @@ impl Session {
         self.possibilities.iter().map(|p| &p.position)
     }
 
-    fn is_unchecked(&self) -> bool {
+    /// Whether it is no longer followed, or was aborted.
+    pub fn is_unchecked(&self) -> bool {
         self.positions().next().is_none()
     }
 

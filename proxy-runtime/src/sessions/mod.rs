@@ -14,6 +14,7 @@ mod settings;
 mod shared;
 mod store;
 mod stragglers;
+mod stream;
 mod table;
 
 pub use call::{Call, Judged, Refusal, Sighting};
@@ -29,4 +30,5 @@ pub use store::OpenError;
 pub(crate) use store::random_bytes;
 #[cfg(feature = "session-wire")]
 pub(crate) use store::{Folder, private_file, read_frame, write_frame};
+pub use stream::StreamedRequests;
 pub(crate) use table::{Attached, Attachment, Key, MAX_KEY_BYTES, Table};

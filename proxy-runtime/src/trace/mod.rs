@@ -1,5 +1,6 @@
 //! Traces: what a proxy saw, a JSON object a line, and the verdicts that a replay gives them.
 
+mod call_names;
 mod line;
 mod recorder;
 mod replay;

@@ -11,6 +11,7 @@ use sessc_ir::monitor::{Carriage, Message, MessageId, RoleId};
 use sessc_ir::session::{Arrival, CallId, EdgeId, Ending, Failure, Fault, Phase, Session, Verdict};
 use sessc_ir::{Ir, Time};
 
+use super::call_names::CallNames;
 use super::line::{Line, Number, Start, time};
 use super::summary::Summary;
 use crate::records::Subject;
@@ -38,8 +39,7 @@ struct Replay {
     refused: HashMap<(Option<Arc<str>>, CallId), RoleId>,
     /// The sessions of the open calls whose reply may bring a key.
     births: HashMap<CallId, Key>,
-    /// The session of the latest call with each number, for the lines that leave it out.
-    names: HashMap<CallId, Arc<str>>,
+    names: CallNames,
     line_number: u64,
     /// A proxy wrote the trace, so it tells how every call ended.
     recorded: bool,
@@ -100,7 +100,7 @@ impl Replay {
             messages,
             refused: HashMap::new(),
             births: HashMap::new(),
-            names: HashMap::new(),
+            names: CallNames::default(),
             line_number: 0,
             recorded: false,
             taken: BTreeSet::new(),
@@ -163,7 +163,7 @@ impl Replay {
         let acknowledged = line.acknowledged.then_some(Ending::Acknowledged);
         if let Some(ending) = line.failed.map(Ending::Failed).or(acknowledged) {
             let call = call.ok_or("it ends a call, and has no `call`")?;
-            let name = name.or_else(|| self.names.get(&call).cloned());
+            let name = name.or_else(|| self.names.get(call));
             let own = name.clone().map_or(Key::Unborn(call), Key::Named);
             let was_refused = self.refused.remove(&(name, call)).is_some();
             let key = self.take_open(Some(own.clone()), call, !was_refused);
@@ -259,11 +259,15 @@ impl Replay {
         let Some(call) = call.filter(|_| !self.recorded) else {
             return name;
         };
+        self.names.sweep(|call, name| {
+            self.refused.contains_key(&(Some(name.clone()), call))
+                || self.table.may_be_open(&Key::Named(name.clone()), call)
+        });
         match &name {
             Some(name) => self.names.insert(call, name.clone()),
-            None if is_request => self.names.remove(&call),
-            None => return self.names.get(&call).cloned(),
-        };
+            None if is_request => self.names.remove(call),
+            None => return self.names.get(call),
+        }
         name
     }
 

@@ -254,7 +254,8 @@ impl Possibility {
     /// opens no call, and so refutes it at once.
     pub fn lie_dormant(&mut self, cx: &Context, it: &Candidate) -> bool {
         let Arrival { message, call, .. } = *it.arrival;
-        if call.is_none_or(|call| self.request_of(call).is_some())
+        if it.arrival.one_way
+            || call.is_none_or(|call| self.request_of(call).is_some())
             || matches!(cx.carriage(message), Carriage::Reply { .. })
         {
             return false;
@@ -291,7 +292,7 @@ impl Possibility {
         let message = it.arrival.message;
         let is_reply =
             answering.is_some() || matches!(cx.carriage(message), Carriage::Reply { .. });
-        let opens = it.arrival.call.filter(|_| !is_reply);
+        let opens = it.arrival.call.filter(|_| !is_reply && !it.arrival.one_way);
         if opens.is_some() || it.arrival.identity.is_some() {
             self.open_journal();
         }

@@ -19,13 +19,24 @@ impl Engine {
         self.submit(sighting).await.turn().await
     }
 
+    /// The same for a message that no reply can undo. Unless it is held, it takes one step.
+    pub async fn one_way(&self, sighting: Sighting) -> Result<(), Refusal> {
+        let judged = match self.replica() {
+            None => {
+                (self.deny_role(&sighting)).unwrap_or_else(|| self.judge_request(sighting, true))
+            }
+            Some(_) => self.submit(sighting).await,
+        };
+        judged.turn().await.map(Call::acknowledge)
+    }
+
     /// The first half of [`Engine::request`], which waits for nothing but the store.
     pub async fn submit(&self, sighting: Sighting) -> Judged {
         if let Some(denied) = self.deny_role(&sighting) {
             return denied;
         }
         match self.replica() {
-            None => self.judge_request(sighting),
+            None => self.judge_request(sighting, false),
             Some(replica) => Box::pin(self.share_request(replica, sighting)).await,
         }
     }
@@ -59,10 +70,11 @@ impl Engine {
         }
     }
 
-    fn judge_request(&self, mut sighting: Sighting) -> Judged {
+    fn judge_request(&self, mut sighting: Sighting, one_way: bool) -> Judged {
         let name = sighting.session.take();
         let (echoes, trace_id) = (self.echoes_of(&sighting), sighting.trace_id);
-        let prepared = self.prepare(sighting, &Echoes::default());
+        let mut prepared = self.prepare(sighting, &Echoes::default());
+        prepared.arrival.one_way = one_way;
         self.0.transact(|state| {
             state.last_call += 1;
             let id = CallId(state.last_call);
@@ -73,6 +85,12 @@ impl Engine {
                 key = found;
                 Ok(verdict)
             });
+            if one_way
+                && matches!(decision, Decision::Made(Ok(())))
+                && let Some(Key::Named(name)) = key.take_if(|key| key.name().is_some())
+            {
+                state.trace(|at| Line::ended(Some(name), at, id, Ending::Acknowledged));
+            }
             let goes_on = !matches!(decision, Decision::Made(Err(_)));
             let call = Call {
                 abort: (goes_on && key.is_some() && self.edition().aborts)

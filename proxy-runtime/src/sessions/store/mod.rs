@@ -159,8 +159,9 @@ impl Store {
         Ok(())
     }
 
-    pub fn segment(&self) -> u64 {
-        self.segment
+    /// Tells the newest segment from those before it.
+    pub fn segment(&self) -> u32 {
+        self.segment as u32
     }
 
     pub fn is_sealed(&self) -> bool {

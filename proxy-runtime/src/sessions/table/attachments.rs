@@ -27,7 +27,7 @@ pub enum Attached {
 
 impl Table {
     pub fn attached(&self, edition: &Edition, name: &Arc<str>) -> Attached {
-        let slot = self.by_key.get(&Key::Named(name.clone())).copied();
+        let slot = self.slot_of(&Key::Named(name.clone()));
         let tracked = slot.and_then(|slot| self.sessions.get(slot));
         match (
             tracked.and_then(|tracked| tracked.attachment.as_ref()),

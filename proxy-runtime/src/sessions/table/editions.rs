@@ -43,20 +43,20 @@ impl Table {
     }
 
     pub fn edition_of(&self, key: &Key) -> Option<&Arc<Edition>> {
-        Some(&self.sessions.get(*self.by_key.get(key)?)?.edition)
+        Some(&self.sessions.get(self.slot_of(key)?)?.edition)
     }
 
     /// The session, if this edition's numbers mean anything in it.
     pub fn session_under(&self, edition: &Edition, key: &Key) -> Option<&Session> {
-        let tracked = self.sessions.get(*self.by_key.get(key)?)?;
+        let tracked = self.sessions.get(self.slot_of(key)?)?;
         (tracked.edition.id == edition.id).then(|| &*tracked.session)
     }
 
     /// Whether this edition's message would be judged in a session that the edition has already.
     pub fn owns(&self, edition: &Edition, key: &Key, message: MessageId) -> bool {
         let (opens, _) = edition.opening(message);
-        (self.by_key.get(key))
-            .is_some_and(|&slot| !self.is_foreign(slot, edition) && self.joins(slot, opens))
+        (self.slot_of(key))
+            .is_some_and(|slot| !self.is_foreign(slot, edition) && self.joins(slot, opens))
     }
 
     pub(super) fn is_foreign(&self, slot: usize, edition: &Edition) -> bool {

@@ -45,7 +45,7 @@ impl Table {
                 return Ok((None, self.judge_keyless(edition, arrival, cause)));
             }
         };
-        let known = self.by_key.get(&key).copied();
+        let known = self.slot_of(&key);
         let known = known.filter(|slot| self.joins(*slot, opens));
         if let Some(verdict) = known.and_then(|_| self.deny(edition, &key, &arrival)) {
             return Ok((None, verdict));
@@ -84,7 +84,7 @@ impl Table {
         born: Option<Arc<str>>,
         mut arrival: Arrival,
     ) -> io::Result<(Key, Verdict)> {
-        let slot = self.by_key.get(&key).copied();
+        let slot = self.slot_of(&key);
         let Some((slot, tracked)) = slot.and_then(|slot| Some((slot, self.sessions.get(slot)?)))
         else {
             return Ok((key, Verdict::Unchecked));
@@ -123,9 +123,6 @@ impl Table {
         born: Key,
         arrival: Arrival,
     ) -> io::Result<(Key, Verdict)> {
-        if let Some(&former) = self.by_key.get(&born) {
-            self.remove(former);
-        }
         self.rename(slot, born.clone());
         let verdict = self.deliver(slot, arrival);
         let is_aborted = self.session(&born).and_then(Session::aborted).is_some();
@@ -154,7 +151,7 @@ impl Table {
         let request = call.and_then(|call| own.request_of(call));
         let reopens = request.is_some_and(|it| edition.opening(it).0 == Opens::NewOrEndedKey);
         let key = Key::Named(name.clone());
-        let (Some(&slot), Some(former)) = (self.by_key.get(&key), self.session(&key)) else {
+        let (Some(slot), Some(former)) = (self.slot_of(&key), self.session(&key)) else {
             return reopens || !self.evicted.contains(name);
         };
         let is_over = match reopens {
@@ -207,8 +204,8 @@ impl Table {
         edition: &Arc<Edition>,
         key: &Key,
     ) -> Result<usize, Verdict> {
-        match self.by_key.get(key) {
-            Some(&slot) => Ok(slot),
+        match self.slot_of(key) {
+            Some(slot) => Ok(slot),
             None if key.name().is_some_and(|it| it.len() > MAX_KEY_BYTES) => {
                 Err(Verdict::Unchecked)
             }
@@ -241,7 +238,7 @@ impl Table {
                 s.unchecked(Some(message), reason.into())
             });
         }
-        if self.by_key.contains_key(key) || self.make_room() {
+        if self.slot_of(key).is_some() || self.make_room() {
             let session = match unfollowed {
                 Some(_) => Session::unchecked(self.now),
                 None => Session::start(&edition.ir.monitor, self.now),

@@ -14,8 +14,8 @@ use crate::sessions::store::Change;
 
 impl Table {
     pub fn ledger(&self, name: &Arc<str>) -> Option<&Attachment> {
-        let slot = self.by_key.get(&Key::Named(name.clone()))?;
-        self.sessions.get(*slot)?.ledger.as_deref()
+        let slot = self.slot_of(&Key::Named(name.clone()))?;
+        self.sessions.get(slot)?.ledger.as_deref()
     }
 
     pub fn with_ledgers(&self) -> impl Iterator<Item = (&Arc<str>, &Edition, Cow<'_, Session>)> {

@@ -37,7 +37,7 @@ impl Table {
 
     /// Its open calls stay open.
     pub fn take_back(&mut self, key: &Key) -> Option<Loan> {
-        let slot = *self.by_key.get(key)?;
+        let slot = self.slot_of(key)?;
         if let Some(early) = self.sessions.get_mut(slot)?.wakeup.take() {
             self.wakeups.remove(&(early, slot));
         }
@@ -72,7 +72,7 @@ impl Table {
     }
 
     pub fn interrupt(&mut self, key: &Key, from: Time, to: Time, lost: Vec<CallId>) {
-        let Some(&slot) = self.by_key.get(key) else {
+        let Some(slot) = self.slot_of(key) else {
             return;
         };
         let is_orphan = key.name().is_none() && !lost.is_empty();
@@ -110,6 +110,6 @@ impl Table {
     }
 
     fn phase_of(&self, key: &Key) -> Option<Phase> {
-        self.phase(*self.by_key.get(key)?)
+        self.phase(self.slot_of(key)?)
     }
 }

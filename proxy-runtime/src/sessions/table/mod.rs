@@ -3,6 +3,7 @@
 mod attachments;
 mod editions;
 mod finding;
+mod index;
 mod ledgers;
 mod lending;
 mod news;
@@ -12,7 +13,7 @@ mod persistence;
 mod retention;
 mod traces;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ use crate::TraceId;
 use crate::records::{Record, Subject};
 pub use attachments::{Attached, Attachment};
 pub use finding::MAX_KEY_BYTES;
+use index::Index;
 pub use news::{Gist, News};
 use packing::Packable;
 pub use persistence::Compaction;
@@ -76,7 +78,7 @@ struct Tracked {
     ledger: Option<Box<Attachment>>,
     traces: Option<Box<Traces>>,
     /// The store's segment in which its history begins.
-    segment: u64,
+    segment: u32,
 }
 
 /// What the table's steps have produced, for the caller to take.
@@ -116,7 +118,7 @@ pub struct Table {
     /// The call whose message is being judged, if it is part of a trace.
     traced_call: Option<(CallId, TraceId)>,
     sessions: Slab<Tracked>,
-    by_key: HashMap<Key, usize>,
+    index: Index,
     wakeups: BTreeSet<(Time, usize)>,
     /// Ended and unchecked sessions, which go first when room is short.
     dispensable: BTreeSet<(Time, usize)>,
@@ -146,7 +148,7 @@ impl Table {
             traced_call: None,
             effects: Effects::default(),
             sessions: Slab::new(),
-            by_key: HashMap::new(),
+            index: Index::default(),
             wakeups: BTreeSet::new(),
             dispensable: BTreeSet::new(),
             unpacked: VecDeque::new(),
@@ -172,7 +174,7 @@ impl Table {
     }
 
     pub fn session(&self, key: &Key) -> Option<&Session> {
-        let tracked = self.sessions.get(*self.by_key.get(key)?)?;
+        let tracked = self.sessions.get(self.slot_of(key)?)?;
         Some(&tracked.session)
     }
 
@@ -190,8 +192,16 @@ impl Table {
         (self.session(key)).is_some_and(|session| session.open_calls().any(|open| open == call))
     }
 
+    /// The same, but also true in a session that is not followed, and quick to ask of many.
+    pub fn may_be_open(&self, key: &Key, call: CallId) -> bool {
+        let tracked = self.slot_of(key).and_then(|slot| self.sessions.get(slot));
+        tracked.map(|it| it.session.peek()).is_some_and(|session| {
+            session.is_unchecked() || session.open_calls().any(|open| open == call)
+        })
+    }
+
     pub fn end_call(&mut self, key: &Key, call: CallId, ending: Ending) {
-        let Some(&slot) = self.by_key.get(key) else {
+        let Some(slot) = self.slot_of(key) else {
             return;
         };
         self.step_regardless(slot, Event::Ended(call, ending));
@@ -282,7 +292,7 @@ impl Table {
         let session = self
             .session(key)
             .filter(|session| session.aborted().is_none());
-        let (Some(session), Some(&slot)) = (session, self.by_key.get(key)) else {
+        let (Some(session), Some(slot)) = (session, self.slot_of(key)) else {
             return;
         };
         let calls = session.open_calls().collect();
@@ -349,7 +359,7 @@ impl Table {
         active: Time,
     ) -> usize {
         self.editions.enter(edition);
-        let replaced = self.by_key.get(&key).copied();
+        let replaced = self.slot_of(&key);
         let replaced = replaced.and_then(|slot| self.take(slot));
         let slot = self.sessions.insert(Tracked {
             key: key.clone(),
@@ -365,7 +375,7 @@ impl Table {
             ledger: replaced.and_then(|tracked| tracked.ledger),
             segment: 0,
         });
-        self.by_key.insert(key, slot);
+        self.index.insert(&key, slot);
         self.pack_later(slot);
         slot
     }
@@ -379,7 +389,7 @@ impl Table {
     fn take(&mut self, slot: usize) -> Option<Tracked> {
         let tracked = self.sessions.try_remove(slot)?;
         self.editions.leave(tracked.edition.id);
-        self.by_key.remove(&tracked.key);
+        self.index.remove(&tracked.key, slot);
         if let Some(wakeup) = tracked.wakeup {
             self.wakeups.remove(&(wakeup, slot));
         }

@@ -70,7 +70,7 @@ impl Table {
 
     /// By the role's name, since another edition may number it otherwise.
     fn owner(&self, key: &Key, role: &str) -> Option<Owner> {
-        let tracked = self.sessions.get(*self.by_key.get(key)?)?;
+        let tracked = self.sessions.get(self.slot_of(key)?)?;
         let role = tracked.edition.ir.monitor.role_named(role)?;
         tracked.session.peek().owner(role).cloned()
     }

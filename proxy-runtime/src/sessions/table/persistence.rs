@@ -109,29 +109,29 @@ impl Table {
             }
             Change::Step(key, at, event) => {
                 self.now = at;
-                if let Some(&slot) = self.by_key.get(&key) {
+                if let Some(slot) = self.slot_of(&key) {
                     self.apply(slot, event.into_owned());
                 }
             }
             Change::Rename(old, new) => {
-                if let Some(&slot) = self.by_key.get(&old) {
+                if let Some(slot) = self.slot_of(&old) {
                     self.rename(slot, new);
                 }
             }
             Change::Attach(key, attachment) => {
-                let slot = self.by_key.get(&key);
-                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
+                let slot = self.slot_of(&key);
+                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(slot)) {
                     tracked.attachment = Some(attachment.into_owned().into());
                 }
             }
             Change::Ledger(key, ledger) => {
-                let slot = self.by_key.get(&key);
-                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(*slot)) {
+                let slot = self.slot_of(&key);
+                if let Some(tracked) = slot.and_then(|slot| self.sessions.get_mut(slot)) {
                     tracked.ledger = Some(ledger.into_owned().into());
                 }
             }
             Change::Remove(key) => {
-                if let Some(&slot) = self.by_key.get(&key) {
+                if let Some(slot) = self.slot_of(&key) {
                     self.remove(slot);
                 }
             }
@@ -187,12 +187,16 @@ impl Table {
         write(store, &step)
     }
 
+    /// The session takes the place of any that has this key.
     pub(super) fn rename(&mut self, slot: usize, key: Key) {
+        if let Some(former) = self.slot_of(&key).filter(|former| *former != slot) {
+            self.remove(former);
+        }
         self.copy(slot);
         if let Some(tracked) = self.sessions.get_mut(slot) {
             let old = std::mem::replace(&mut tracked.key, key.clone());
-            self.by_key.remove(&old);
-            self.by_key.insert(key.clone(), slot);
+            self.index.remove(&old, slot);
+            self.index.insert(&key, slot);
             self.tell(slot, Gist::Renamed(old.clone()), &Outcome::default());
             self.log(&Change::Rename(old, key));
         }

@@ -40,7 +40,7 @@ impl Table {
 
     /// Ends a session whose key cannot come again, such as that of a closed connection.
     pub fn close(&mut self, key: &Key) {
-        if let Some(&slot) = self.by_key.get(key) {
+        if let Some(slot) = self.slot_of(key) {
             self.report_if_incomplete(slot, "the connection closed before the session's end");
             self.remove(slot);
         }
@@ -48,7 +48,7 @@ impl Table {
 
     /// Stops following a session, as when its messages can no longer be read.
     pub fn give_up(&mut self, key: &Key, reason: &str) {
-        let phase = self.by_key.get(key).and_then(|&slot| self.phase(slot));
+        let phase = self.slot_of(key).and_then(|slot| self.phase(slot));
         if phase == Some(Phase::Unchecked) {
             return;
         }

@@ -35,7 +35,7 @@ impl Table {
         {
             return Some(trace);
         }
-        let traces = self.sessions.get(*self.by_key.get(key)?)?.traces.as_ref()?;
+        let traces = self.sessions.get(self.slot_of(key)?)?.traces.as_ref()?;
         match call {
             None => Some(traces.latest),
             Some(call) => (traces.held.iter()).find_map(|it| (it.0 == call).then_some(it.1)),

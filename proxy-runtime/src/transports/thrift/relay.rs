@@ -310,9 +310,7 @@ impl Relay<'_> {
                 .pop_front_if(|due| !matches!(due, Due::Reply(_)));
             match first {
                 Some(Due::Refusal(bytes)) => client.send(&bytes).await?,
-                Some(Due::Observed(engine, sighting)) => {
-                    _ = engine.request(sighting).await.map(Call::acknowledge)
-                }
+                Some(Due::Observed(engine, sighting)) => _ = engine.one_way(sighting).await,
                 _ => break,
             }
         }

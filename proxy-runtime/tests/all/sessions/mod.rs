@@ -6,6 +6,7 @@ mod early;
 mod engine;
 mod expiry;
 mod model;
+mod one_way;
 mod play;
 mod replay;
 mod retries;

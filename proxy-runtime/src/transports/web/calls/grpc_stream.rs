@@ -1,7 +1,6 @@
 //! gRPC calls that stream in either direction or both. Each message is judged on its own.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -10,17 +9,14 @@ use http::{HeaderMap, Response, request, response};
 
 use super::Answer;
 use super::exchange::{Exchange, Halt};
-use super::readings::{Readings, Sighted};
+use super::readings::Readings;
 use super::refusals;
 use crate::codecs::{self, Frame, Frames, GrpcCall, Origin, Outcome, Side};
-use crate::sessions::{Call, Failure, Refusal};
+use crate::sessions::{Failure, Refusal, StreamedRequests};
 use crate::transports::budget::Share;
 use crate::transports::web::body::{Body, Broken, Piece};
 use crate::transports::web::{Client, upstream};
 use crate::transports::{Event, Lane};
-
-/// How many requests of a stream that has had no reply can still be undone if it is refused.
-const UNDOABLE: usize = 16;
 
 /// A message that no mapping reads is streamed once it is longer than this.
 const UNREAD_LIMIT: usize = 16 << 10;
@@ -38,9 +34,7 @@ pub(super) async fn relay(
         lane: Rc::clone(&client.lane),
         head: head.clone(),
         origin: client.latest.get(),
-        open: RefCell::default(),
-        answered: Cell::new(false),
-        assumed: Cell::new(false),
+        requests: RefCell::default(),
         refused: Cell::new(None),
     });
     let relayed = async {
@@ -78,11 +72,7 @@ struct Stream {
     lane: Rc<Lane>,
     head: request::Parts,
     origin: Origin,
-    /// Requests that the server has yet to show that it took.
-    open: RefCell<VecDeque<Call>>,
-    answered: Cell<bool>,
-    /// Some requests have been taken to have happened before the server had answered any.
-    assumed: Cell<bool>,
+    requests: RefCell<StreamedRequests>,
     /// Why the requests were cut off, for the reply to tell the client.
     refused: Cell<Option<Refusal>>,
 }
@@ -104,22 +94,18 @@ impl Stream {
             return Ok(());
         };
         sighting.sender.clone_from(&self.exchange.sender);
-        let call = route.engine.request(sighting).await?;
-        let mut open = self.open.borrow_mut();
-        open.push_back(call);
-        let kept = if self.answered.get() { 0 } else { UNDOABLE };
-        let taken = open.len().saturating_sub(kept);
-        if taken > 0 && kept > 0 {
-            self.assumed.set(true);
+        if self.requests.borrow().are_answered() {
+            return route.engine.one_way(sighting).await;
         }
-        open.drain(..taken).for_each(Call::acknowledge);
+        let call = route.engine.request(sighting).await?;
+        self.requests.borrow_mut().push(call);
         Ok(())
     }
 
     async fn reply(&self, head: &response::Parts, body: codecs::Body<'_>) -> Result<(), Refusal> {
         self.close_open(None);
         match Readings::sight(&self.exchange.binding, |it| it.streamed_reply(head, body)).await {
-            Some(sighted) => one_way(sighted).await,
+            Some((route, sighting)) => route.engine.one_way(sighting).await,
             None => Ok(()),
         }
     }
@@ -138,36 +124,20 @@ impl Stream {
         match outcome {
             Outcome::Reply(sighting) => {
                 let route = Rc::clone(self.exchange.binding.borrow().route());
-                one_way((route, sighting)).await
+                route.engine.one_way(sighting).await
             }
             _ => Ok(()),
         }
     }
 
-    /// Settles the open requests, as having happened unless there is a `failure`.
     fn close_open(&self, failure: Option<Failure>) {
-        self.answered.set(true);
-        let open = self
-            .exchange
-            .call
-            .take()
-            .into_iter()
-            .chain(self.open.take());
-        let assumed = self.assumed.take();
-        match failure {
-            None => open.for_each(Call::acknowledge),
-            // The client may well start again, and would be blamed for repeating itself.
-            Some(Failure::Definite) if assumed => {
-                open.for_each(|call| call.give_up("a stream failed, and is too long to undo"));
-            }
-            // Latest first, since each may stand on the one before it.
-            Some(failure) => open.rev().for_each(|call| call.fail(failure)),
+        let mut requests = self.requests.borrow_mut();
+        // The only request of a call that streams just its replies.
+        if let Some(call) = self.exchange.call.take() {
+            requests.push(call);
         }
+        requests.settle(failure);
     }
-}
-
-async fn one_way((route, sighting): Sighted) -> Result<(), Refusal> {
-    route.engine.request(sighting).await.map(Call::acknowledge)
 }
 
 enum Head {
