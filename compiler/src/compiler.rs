@@ -397,7 +397,8 @@ impl fmt::Display for UsageError {
             UsageError::NoSoleProtocol(names) if names.is_empty() => {
                 return write!(
                     f,
-                    "the file has no protocol that is not `aux`; name one with --protocol"
+                    "the file has no global protocol that is not `aux`; --protocol names one that is, \
+                     and `sessc verify` checks local protocols"
                 );
             }
             UsageError::NoSoleProtocol(names) => {

@@ -6,6 +6,9 @@ from benchmarks.rig import Rig, resident_bytes
 from benchmarks.tables import compare
 from benchmarks.traffic import BUSY
 
+# A session's key, its two cities, and the numbers and prices of its two flights.
+KEPT = len("1000000" + "London" + "Lisbon" + "TP1351" + "BA502") + 2 * 8
+
 
 def sessions(rig: Rig) -> None:
     """Memory for a million open bookings, and CPU for each call among them."""
@@ -18,7 +21,8 @@ def sessions(rig: Rig) -> None:
             rig.play(proxy, "searches", BUSY, count)
             proxies[count] = proxy
         grown = resident_bytes(proxies[many].pid) - resident_bytes(proxies[few].pid)
-        print(f"\nBytes for each open session, kept values included: {grown / (many - few):.0f}")
+        each = grown / (many - few)
+        print(f"\nBytes for each open session: {each:.0f}, or {each - KEPT:.0f} beyond its values")
         costs: dict[str, list[float]] = {proxy.name: [] for proxy in proxies.values()}
         for _ in range(rig.rounds):
             for count, proxy in proxies.items():

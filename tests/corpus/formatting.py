@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -52,7 +53,9 @@ def main(sessc: str, before: Path) -> int:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
         run(sessc, after, "fmt", *files)
-        faults = [f"{file}: {it}" for file in files if (it := fault(sessc, before, after, file))]
+        with ThreadPoolExecutor() as pool:
+            found = pool.map(lambda file: fault(sessc, before, after, file), files)
+            faults = [f"{file}: {it}" for file, it in zip(files, found, strict=True) if it]
     print(*faults, f"{len(files) - len(faults)} passed, {len(faults)} failed", sep="\n")
     return 1 if faults or not files else 0
 
