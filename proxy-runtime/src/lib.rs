@@ -44,3 +44,12 @@ mod transports;
 pub use options::Options;
 pub use serve::{Proxy, Reloader, StartError, serve, serve_reloading};
 pub use trace_id::TraceId;
+
+/// Readers that only the fuzzer needs from outside.
+#[doc(hidden)]
+#[cfg(feature = "lines")]
+pub mod readers {
+    pub use crate::sessions::store::{read_frame, write_frame};
+    pub use crate::transports::lines::reader::Lines;
+    pub use crate::transports::lines::terminator::{Found, Terminator};
+}

@@ -55,3 +55,19 @@ fn quote_integers(json: &mut Json, ty: &Type) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_that_rust_cannot_hold_reads_as_the_nearest_value() {
+        let fields = [("x", Type::Double), ("s", Type::String)].map(|(name, ty)| Field {
+            name: name.into(),
+            ty,
+            secret: false,
+        });
+        let values = read(r#"{"x": 1e999, "s": "\ud83d", "unread": -1e999}"#, &fields);
+        assert_eq!(values, Ok(vec![Value::Double(f64::MAX), "\u{fffd}".into()]));
+    }
+}

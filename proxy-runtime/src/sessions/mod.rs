@@ -12,7 +12,7 @@ pub(crate) mod history;
 mod intake;
 mod settings;
 mod shared;
-mod store;
+pub(crate) mod store;
 mod stragglers;
 mod stream;
 mod table;

@@ -6,7 +6,7 @@ mod dial;
 mod editions;
 mod faces;
 #[cfg(feature = "lines")]
-mod lines;
+pub(crate) mod lines;
 mod socket;
 #[cfg(feature = "thrift")]
 mod thrift;

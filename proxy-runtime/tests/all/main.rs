@@ -4,6 +4,7 @@
 
 mod codecs;
 mod consequences;
+mod fuzzing;
 mod grpc_streams;
 mod grpc_unary;
 mod http_wire;

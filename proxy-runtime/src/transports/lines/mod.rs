@@ -3,8 +3,8 @@
 mod conversation;
 mod edition;
 mod errand;
-mod reader;
-mod terminator;
+pub(crate) mod reader;
+pub(crate) mod terminator;
 mod translating;
 mod unheard;
 

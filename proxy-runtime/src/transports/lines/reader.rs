@@ -10,13 +10,13 @@ const READ_SIZE: usize = 4 << 10;
 const READ_AHEAD: usize = 32 << 10;
 
 /// A line with its ending, or a part of a line that is past the limit.
-pub(super) struct Line {
+pub struct Line {
     pub bytes: Bytes,
     /// More of the same line follows.
     pub cut: bool,
 }
 
-pub(super) struct Lines<R> {
+pub struct Lines<R> {
     source: R,
     buffer: BytesMut,
     /// How much of the buffer is known to hold no line feed.

@@ -1,14 +1,14 @@
 //! Finds the line that ends a body, such as SMTP's lone dot.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Found {
+pub enum Found {
     No,
     Yes,
     /// Only a server that takes a bare CR or LF for a line ending would end the body here.
     Perhaps,
 }
 
-pub(super) struct Terminator<'a> {
+pub struct Terminator<'a> {
     end: &'a [u8],
     /// Lines end in CRLF. Otherwise LF will do.
     crlf: bool,
