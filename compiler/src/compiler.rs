@@ -377,14 +377,15 @@ impl Checked {
         let mut monitor = protocol.monitor(role, &self.sources)?;
         let wires = self.wiring.lower(protocol, &mut monitor)?;
         violations::apply(&self.files, protocol, &mut monitor.messages);
-        Ok(Ir {
+        let ir = Ir {
             format: FORMAT_VERSION,
             protocol: protocol.name.text.clone(),
             monitor,
             wires,
             component: None,
             outline: crate::outline::outline(&protocol.graph, &self.files, &self.sources),
-        })
+        };
+        lower::loadable(ir, protocol)
     }
 }
 

@@ -378,7 +378,7 @@ impl Checked {
             ir.wires = (self.wiring).lower_writable(&component.protocol, &ir.monitor)?;
             carry_once_over(own, &mut ir.monitor.messages);
         }
-        Ok(ir)
+        crate::lower::loadable(ir, &component.protocol)
     }
 }
 

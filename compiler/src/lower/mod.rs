@@ -1,5 +1,6 @@
 //! Lowers one role's machine to the IR's monitor.
 
+mod depth;
 mod effects;
 mod expiry;
 mod liveness;
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 
 use sessc_ir::monitor::{Edge, MessageId, Monitor, RoleId, SlotId, State};
 
+pub(crate) use self::depth::loadable;
 pub(crate) use self::effects::{Classes, RoleEffects, needed_slots, slots_in};
 pub(crate) use self::liveness::drop_dead_values;
 pub(crate) use self::messages::Payloads;

@@ -79,6 +79,28 @@ fn deep_nesting_is_refused_and_the_limit_itself_works() {
 }
 
 #[test]
+fn an_ir_that_is_too_deep_to_load_is_refused() {
+    let loads = |depth| {
+        let document = format!("{}1{}", "{ a = ".repeat(depth), " }".repeat(depth));
+        let checked = accepted(&format!(
+            r#"global protocol P(role A, role B) {{ m() from A to B; }}
+            wire W: http {{ session = "k"; refuse = 409 json {document}; m = request POST "/"; }}
+            link A, B over W;"#
+        ));
+        let protocol = checked.protocol().unwrap();
+        match checked.ir(protocol, protocol.role("B").unwrap()) {
+            Ok(ir) => Ok(sessc_ir::Ir::from_json(&ir.to_json().unwrap()).unwrap() == ir),
+            Err(errors) => Err(errors[0].message.clone()),
+        }
+    };
+    assert_eq!(loads(39), Ok(true));
+    assert_eq!(
+        loads(40),
+        Err("the IR of `B` would nest more than 127 deep".into())
+    );
+}
+
+#[test]
 fn long_chains_of_calls_need_no_stack() {
     let calls = (0..10_000).map(|n| {
         format!(
