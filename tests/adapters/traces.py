@@ -12,6 +12,7 @@ from _runtime.expressions.values import Node, constant, tagged, to_text
 from _runtime.monitor.machine import Machine, Message
 from _runtime.monitor.matching import Rejection, moves
 from _runtime.monitor.monitor import Monitor
+from _runtime.monitor.position import Moments
 
 from adapters.python.driver import Replay
 
@@ -135,7 +136,8 @@ class _Session:
     def _fits(self, monitor: Monitor, message: Message, payload: Any) -> bool:
         try:
             values = payloads.read_fields(payload, message.fields)
-            return bool(moves(monitor.positions[0], message, values, self._replay.now, None))
+            now = self._replay.now
+            return bool(moves(monitor.positions[0], message, values, Moments(now, now, now), None))
         except (Rejection, payloads.BadPayload):
             return False
 

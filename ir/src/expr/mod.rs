@@ -30,7 +30,8 @@ pub enum Expr {
     Input(u32),
     /// A value that the session keeps.
     Slot(SlotId),
-    /// When the message being judged arrived, as a timestamp.
+    /// When the message being judged arrived, as a timestamp. In an assignment it is when the message
+    /// was last passed on, as for a clock that restarts on a retry.
     Now,
     /// The item of an enclosing [`Expr::Each`], counted from the innermost, which is 0.
     Item(u32),

@@ -165,6 +165,16 @@ impl View<'_> {
         Ok(())
     }
 
+    /// For a late message that goes on. A deadline that spans several messages is missed only once.
+    pub fn stop_missed_clocks(&self, cx: &Context, edge: &Edge) -> Vec<Write> {
+        let is_missed = |bound: &&Bound| {
+            let last = self.last_moment(cx, bound, cx.slack(edge.message));
+            cx.restarts_on_retry(bound.clock) && last.is_some_and(|last| self.arrived > last)
+        };
+        let missed = edge.bounds.iter().filter(is_missed);
+        missed.map(|bound| Write::unknown(bound.clock)).collect()
+    }
+
     /// Evaluates the edge's assignments. When `forced`, one that fails leaves its slot unknown.
     pub fn writes<'a>(&self, edge: &'a Edge, forced: bool) -> Result<Writes, Objection<'a>> {
         let mut writes = Writes::new();

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::EdgeId;
 use crate::Time;
-use crate::monitor::{Carriage, Edge, MessageId, Monitor, RoleId, State, StateId};
+use crate::monitor::{
+    Carriage, Edge, MessageId, Monitor, RoleId, SlotId, SlotKind, State, StateId,
+};
 
 /// A time when the proxy was down, so that nobody could meet a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +65,11 @@ impl<'a> Context<'a> {
         } else {
             self.monitor.tolerance.get()
         }
+    }
+
+    pub fn restarts_on_retry(&self, clock: SlotId) -> bool {
+        let kind = self.monitor.slots.get(clock.index()).map(|slot| &slot.kind);
+        matches!(kind, Some(SlotKind::Clock { restarts_on_retry }) if *restarts_on_retry)
     }
 
     pub fn was_down_at(&self, moment: Time) -> bool {

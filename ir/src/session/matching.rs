@@ -13,12 +13,16 @@ pub struct Query<'a> {
     pub message: MessageId,
     pub payload: &'a [Value],
     pub arrived: Time,
+    /// As [`super::position::Moments::retried`]. It is the time that an assignment reads.
+    pub retried: Time,
     /// Only this run may take the message, as when it answers that run's request.
     pub owner: Option<StrandId>,
     /// As [`super::Arrival::run`].
     pub run: u64,
     /// The message goes on whatever its guards say.
     pub forced: bool,
+    /// It has been reported, and went on all the same.
+    pub is_at_fault: bool,
 }
 
 /// How long a peer's message that is not yet due may be held.
@@ -102,8 +106,12 @@ impl Position {
             } else {
                 view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !is_reply))
             };
-            match checked.and_then(|()| view.writes(edge, query.forced)) {
-                Ok(writes) => {
+            let arrived = query.retried;
+            match checked.and_then(|()| View { arrived, ..view }.writes(edge, query.forced)) {
+                Ok(mut writes) => {
+                    if query.is_at_fault {
+                        writes.extend(view.stop_missed_clocks(cx, edge));
+                    }
                     last_found = Some((step.edge, step.strand));
                     found(step.numbering(query.run), writes);
                 }

@@ -290,12 +290,9 @@ impl Position {
             }
         }
         for clock in &edge.resets {
-            let kind = cx.monitor.slots.get(clock.index()).map(|slot| &slot.kind);
-            let latest = match kind {
-                Some(SlotKind::Clock { restarts_on_retry }) if *restarts_on_retry => {
-                    moments.retried
-                }
-                _ => moments.delivered,
+            let latest = match cx.restarts_on_retry(*clock) {
+                true => moments.retried,
+                false => moments.delivered,
             };
             if let Some(place) = self.slot_mut(cx, owner, *clock) {
                 let earliest = moments.arrived;

@@ -223,6 +223,8 @@ impl Deadline<'_> {
         let responses = edges.iter().filter(|edge| self.is_response(**edge));
         let responders =
             BTreeSet::from_iter(responses.clone().map(|edge| graph.letter(*edge).from));
+        let region = |edge: EdgeId| graph[graph[edge].source].region;
+        let responding = BTreeSet::from_iter(responses.clone().map(|edge| region(*edge)));
         let mut pending = Vec::from_iter(responses.map(|edge| flow.message(*edge)));
         let mut can_respond: HashSet<Point> = HashSet::new();
         while let Some(point) = pending.pop() {
@@ -263,8 +265,12 @@ impl Deadline<'_> {
             if flow.branch(point) != Graph::BODY || may_leave_open && can_respond.contains(&point) {
                 may_go_on.insert(message);
             }
+            // A branch that only runs beside the responses does not hold them up.
+            let is_beside = |other: &RegionId| flow.are_parallel(region(edge), *other);
+            let is_bystander = responding.iter().any(is_beside)
+                && (responding.iter()).all(|it| graph.enclosing(*it).all(|it| it != region(edge)));
             let own = needs.entry(message).or_default();
-            own.bound |= may_owe;
+            own.bound |= may_owe && !is_bystander;
             own.is_last_chance |= responds && may_leave_open;
         }
         for (message, own) in &mut needs {

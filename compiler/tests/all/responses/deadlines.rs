@@ -113,3 +113,11 @@ fn a_response_in_one_branch_frees_the_other() {
         ["A:tell", "B:tell"]
     );
 }
+
+#[test]
+fn a_branch_beside_the_response_is_not_blamed() {
+    let body = "go() from A to B; par { tell() from B to A; } and { more() from A to B; }";
+    let monitors = Monitors::of(&global(body, " at A: go ~> tell within 5s"));
+    assert_eq!(monitors.play(&["0 go", "5.2 more", "5.5 tell"]), NONE);
+    assert_eq!(monitors.play(&["0 go", "60"]), ["A:tell"]);
+}

@@ -41,9 +41,11 @@ impl Entry {
             message: self.message,
             payload: &self.payload,
             arrived: self.moments.arrived,
+            retried: self.moments.retried,
             owner: (!self.starts_run()).then_some(self.owner),
             run: self.owner.given_number(),
             forced: false,
+            is_at_fault: self.forced,
         };
         let mut chosen: Option<(Move, _)> = None;
         let mut choose = |step: Move, writes| {

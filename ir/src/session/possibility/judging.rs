@@ -180,9 +180,11 @@ impl Possibility {
             message: it.arrival.message,
             payload: &it.arrival.payload,
             arrived: it.arrived,
+            retried: cx.now,
             owner: answering.map(|attempt| attempt.owner),
             run: it.arrival.run,
             forced: it.forced,
+            is_at_fault: it.forced,
         };
         self.position.moves(cx, &query, |step, writes| {
             ways.push(Way(Acceptance::New(step, writes, answering)));
@@ -218,7 +220,10 @@ impl Possibility {
         let mut replaced = self.clone();
         replaced.close(attempt.call, request);
         if let Some(earlier) = replaced.journal.get_mut(index) {
-            *earlier = it.entry(cx, attempt.owner, Some(request));
+            let first = std::mem::replace(earlier, it.entry(cx, attempt.owner, Some(request)));
+            if self.has_met_older_deadline(cx, &first, request) {
+                earlier.moments.arrived = first.moments.arrived;
+            }
         }
         let orphans = replaced.rebuild(cx, |entry| entry.serial != it.serial)?;
         // The caller has acted on the earlier reply in a way that this one would not allow.
@@ -231,6 +236,15 @@ impl Possibility {
         ways.push(Way(replace));
         ways.extend(attempt.overlapped.then(close));
         Ok(())
+    }
+
+    /// Whether `reply` had a deadline that began before its request. A retry does not restart that,
+    /// and need not meet it again.
+    fn has_met_older_deadline(&self, cx: &Context, reply: &Entry, request: Serial) -> bool {
+        let asked = self.entry(request).and_then(|entry| cx.edge(entry.edge));
+        let is_restarted = |clock| asked.is_some_and(|edge| edge.resets.contains(clock));
+        let mut bounds = cx.edge(reply.edge).into_iter().flat_map(|it| &it.bounds);
+        bounds.any(|bound| cx.restarts_on_retry(bound.clock) && !is_restarted(&bound.clock))
     }
 
     pub fn accept(&mut self, cx: &Context, it: &Candidate, way: Way) {

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::play::{NONE, Play, bind, protocol};
+use super::play::{NONE, Play, bind, compile, protocol};
 
 fn searching(role: &str) -> Play {
     let mut play = Play::travel(role);
@@ -94,4 +94,62 @@ fn a_bound_can_be_a_value_that_was_received() {
     play.passes(0, "grant", json!({"ttl": "2s"}));
     assert_eq!(play.at(2.0).records(), NONE);
     assert_eq!(play.at(2.1).records(), ["timing A"]);
+}
+
+/// A's view of two calls to B, with this property. Its deadline is ten seconds.
+fn promised(rounds: &str, property: &str) -> Play {
+    let text = format!(
+        "use responses; global protocol P(role A, role B) {{
+          {rounds} fetch() from A to B; item(ref: int) from B to A;
+        }}
+        assume response R in P: {property} within 10s;"
+    );
+    let ir = bind(compile(&text, "A"), "ask", "", &["taken"]);
+    Play::new(bind(ir, "fetch", "idempotent", &["item"]))
+}
+
+const ASK: &str = "ask(id: int) from A to B; taken() from B to A;";
+
+#[test]
+fn a_response_that_came_in_time_can_be_fetched_again() {
+    for property in ["ask ~> item", "ask ~> item where ref == id"] {
+        let mut play = promised(ASK, property);
+        for (call, label) in [(1, "ask"), (1, "taken"), (2, "fetch")] {
+            play.passes(call, label, json!({}));
+        }
+        let mut unanswered = play.clone();
+        play.passes(2, "item", json!({}));
+        play.at(60.0).passes(3, "fetch", json!({}));
+        play.passes(3, "item", json!({}));
+        assert_eq!(play.records(), NONE);
+
+        unanswered.at(9.0).passes(3, "fetch", json!({}));
+        assert_eq!(unanswered.at(12.0).bare(3, "item"), "timing B");
+    }
+}
+
+#[test]
+fn a_retry_restarts_the_deadline_of_its_own_trigger() {
+    let rounds = format!("{ASK} {ASK} fetch() from A to B; item(ref: int) from B to A;");
+    let mut play = promised(&rounds, "ask ~> item where ref == id");
+    play.keyed(7).passes(1, "ask", json!({"id": 1}));
+    play.passes(1, "taken", json!({}));
+    play.at(5.0).keyed(8).passes(2, "ask", json!({"id": 2}));
+    play.passes(2, "taken", json!({}));
+    play.at(6.0).keyed(7).passes(3, "ask", json!({"id": 1}));
+    play.passes(3, "taken", json!({}));
+    play.passes(4, "fetch", json!({}));
+    play.at(14.0).passes(4, "item", json!({"ref": 1}));
+    assert_eq!(play.records(), NONE);
+}
+
+#[test]
+fn an_observer_reports_a_missed_response_once() {
+    let mut play = promised(ASK, "ask ~> item").observing();
+    play.passes(1, "ask", json!({}));
+    assert_eq!(play.at(20.0).records(), ["timing B"]);
+    for (call, label) in [(1, "taken"), (2, "fetch"), (2, "item")] {
+        play.at(21.0).passes(call, label, json!({}));
+    }
+    assert_eq!(play.records(), NONE);
 }

@@ -65,7 +65,7 @@ class Entry:
     def retake(self, position: Position, lenient: bool) -> None:
         """It has gone on already, so with `lenient` a guard that fails now does not stop it."""
         owner = None if self.starts_run else self.owner
-        query = (position, self.message, self.payload, self.moments.arrived, owner)
+        query = (position, self.message, self.payload, self.moments, owner)
         try:
             found = moves(*query)
         except Rejection:

@@ -107,8 +107,7 @@ class Candidate:
     def _as_new(self, account: Account, answering: Attempt | None = None) -> list[Way]:
         run = self.arrival.run
         owner = answering.owner if answering else run() if run else None
-        payload, arrived = self.arrival.payload, self.moments.arrived
-        found = moves(account.position, self.message, payload, arrived, owner)
+        found = moves(account.position, self.message, self.arrival.payload, self.moments, owner)
         if run:
             found = [it for it in found if it[0].strand.owner == found[0][0].strand.owner]
 
@@ -155,7 +154,10 @@ class Candidate:
         request, close = attempt.request, Way(lambda it: _answer(it, attempt))
         replaced = account.copy()
         replaced.close(attempt.call, request)
-        replaced.journal[index] = self._entry(attempt.owner, request)
+        first, entry = account.journal[index], self._entry(attempt.owner, request)
+        if _has_met_older_deadline(account, first, request):
+            entry.moments = entry.moments._replace(arrived=first.moments.arrived)
+        replaced.journal[index] = entry
         # The caller may have acted on the earlier reply as this one would not allow.
         if replaced.rebuild(lambda it: it.serial != self.serial):
             return [close]
@@ -258,3 +260,11 @@ def _answer(account: Account, attempt: Attempt) -> Account:
     account.close(attempt.call, attempt.request)
     account.confirm([attempt.request])
     return account
+
+
+def _has_met_older_deadline(account: Account, reply: Entry, request: int) -> bool:
+    """A retry does not restart a deadline that began before its request, nor must it meet it."""
+    asked, slots = account.entry(request), account.position.machine.slots
+    restarted = asked.edge.resets if asked and asked.edge else ()
+    bounds = reply.edge.bounds if reply.edge else ()
+    return any(slots[it.clock].restarts_on_retry and it.clock not in restarted for it in bounds)

@@ -8,7 +8,7 @@ from ..expressions.values import Value
 from .checks import Broken, Limit, Objection, Write, check, writes
 from .deadlines import Spent, deadline_of
 from .machine import MAX_OVERLAP, Message
-from .position import Move, Position, Strand, StrandId
+from .position import Moments, Move, Position, Strand, StrandId
 
 OVERLAP = f"{MAX_OVERLAP} overlapping runs or calls"
 
@@ -47,7 +47,7 @@ def moves(
     position: Position,
     message: Message,
     payload: Sequence[Value],
-    arrived: int,
+    moments: Moments,
     owner: StrandId | None,
     forced: bool = False,
 ) -> list[tuple[Move, list[Write]]]:
@@ -65,14 +65,15 @@ def moves(
             continue
         if found and found[-1][0].edge is edge and _are_twins(found[-1][0].strand, strand):
             continue
-        scope = position.scope(strand, payload, arrived)
+        scope = position.scope(strand, payload, moments.arrived)
         try:
             if hops and len(position.strands) >= MAX_OVERLAP:
                 raise Limit("overlap", OVERLAP)
             if not forced:
                 lasts = move.is_anytime or message.outlives_expiry
                 check(edge, scope, None if lasts else strand.state.expiry)
-            found.append((move, writes(edge, scope, position.machine.slots, forced)))
+            at_last_sending = position.scope(strand, payload, moments.retried)
+            found.append((move, writes(edge, at_last_sending, position.machine.slots, forced)))
         except Objection as objection:
             objecting.add(strand.id)
             is_late = isinstance(objection, Broken) and objection.is_late

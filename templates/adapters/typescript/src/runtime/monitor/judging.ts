@@ -112,7 +112,7 @@ export function waysOf(possibility: Possibility, it: Candidate): Ways {
 }
 
 function newWays(possibility: Possibility, it: Candidate, answering?: Attempt): Ways {
-  const steps = match(possibility.position, { ...it, owner: answering?.owner });
+  const steps = match(possibility.position, { ...it, retried: it.now, owner: answering?.owner });
   if (steps instanceof Rejection) return steps;
   return steps.map((step): Way => ({ kind: "edge", accept: (copy) => take(copy, it, step, answering) }));
 }
@@ -120,6 +120,14 @@ function newWays(possibility: Possibility, it: Candidate, answering?: Attempt): 
 function answer(possibility: Possibility, { call, request }: Attempt): void {
   possibility.close(call, request);
   possibility.confirm(request);
+}
+
+/** A retry does not restart a deadline that began before its request, and need not meet it again. */
+function hasMetOlderDeadline(possibility: Possibility, reply: Entry, request: number): boolean {
+  const { slots } = possibility.machine.monitor;
+  const restarted = possibility.entry(request)?.edge?.resets ?? [];
+  const bounds = reply.edge?.bounds ?? [];
+  return bounds.some(({ clock }) => slots[clock]?.kind.clock?.restarts_on_retry && !restarted.includes(clock));
 }
 
 function replyWays(possibility: Possibility, it: Candidate, attempt: Attempt): Ways {
@@ -138,12 +146,14 @@ function replyWays(possibility: Possibility, it: Candidate, attempt: Attempt): W
     return [way("other", park)];
   }
   const index = possibility.journal.findLastIndex((entry) => entry.serial === request || entry.answers === request);
-  if (possibility.journal[index]?.answers !== request) return newWays(possibility, it, attempt);
+  const first = possibility.journal[index];
+  if (first?.answers !== request) return newWays(possibility, it, attempt);
 
   // A fresh reply takes the place of an earlier one.
   const replaced = possibility.clone();
   replaced.close(attempt.call, request);
-  replaced.journal[index] = entryOf(it, attempt.owner, request);
+  const { arrived } = hasMetOlderDeadline(possibility, first, request) ? first.moments : it;
+  replaced.journal[index] = entryOf({ ...it, arrived }, attempt.owner, request);
   const orphans = replaced.rebuild((entry) => entry.serial !== it.serial);
   if (orphans instanceof Rejection) return orphans;
   // The caller has acted on the earlier reply in a way that this one would not allow.

@@ -14,6 +14,8 @@ export interface Query {
   message: number;
   payload: Value[];
   arrived: bigint;
+  /** When it was last sent. It is the time that an assignment reads. */
+  retried: bigint;
   /** Only this run may take the message, as when it answers that run's request. */
   owner?: StrandId | undefined;
   /** Of the moves that this admits, only those of the oldest strand count. */
@@ -78,7 +80,7 @@ export function match(position: Position, query: Query): Step[] | Rejection {
       hops[0]?.kind === "anytime" || machine.isReply(message) ? undefined : position.stateOf(strand).expiry;
     let objection = forced ? undefined : check(edge, scope, machine.slack(message), expiry);
     if (hops.length > 0 && position.strands.length >= MAX_OVERLAP) objection = tooMuchOverlap();
-    const result = objection ?? assign(edge, scope, machine.monitor.slots, forced);
+    const result = objection ?? assign(edge, { ...scope, now: query.retried }, machine.monitor.slots, forced);
     if (Array.isArray(result)) {
       steps.push([move, result]);
       continue;

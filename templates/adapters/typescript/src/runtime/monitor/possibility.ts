@@ -83,6 +83,7 @@ function retake(entry: Entry, position: Position, lenient: boolean): Rejection |
     message,
     payload,
     arrived: moments.arrived,
+    retried: moments.retried,
     owner: beganWith(entry.owner, serial) ? undefined : entry.owner,
   };
   const strict = match(position, query);
