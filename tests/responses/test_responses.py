@@ -130,3 +130,17 @@ def test_a_running_proxy_reports_a_response_that_does_not_come(travel, own, tmp_
     for channel in channels.values():
         channel.close()
     assert proxy.all_violations() == [silence]
+
+
+def test_the_sender_replays_a_run_in_which_its_message_crosses_another(tmp_path):
+    file = tmp_path / "p.scr"
+    file.write_text("""use concurrency, invariants, refinements;
+        system P { no deadlock; }
+        global protocol P(role A, role B) {
+          var n: int = 0;
+          many { get(x: int) from A to B where x == n; put() from B to A set n = 1; }
+        }""")
+    done = sessc("verify", file, "--traces", tmp_path, expect=1)
+    assert "B never reads `get`" in done.stderr
+    assert "P.jsonl, as A sees it" in done.stderr
+    assert sessc("replay", file, "--role", "A", tmp_path / "P.jsonl").stdout == ""

@@ -209,6 +209,7 @@ fn summary(result: &Verification) -> impl Iterator<Item = String> {
     } = result;
     let safety = result.verdict.map(|verdict| {
         let verdict = match verdict {
+            Verdict::Safe if *bound == 0 => "safe, proved from the protocol".into(),
             Verdict::Safe => format!("safe, proved with a queue bound of {bound}"),
             Verdict::Unsafe => "unsafe".into(),
             Verdict::Unknown => "unknown".into(),

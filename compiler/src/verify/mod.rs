@@ -1,6 +1,7 @@
 //! What can be proved of roles that run together: that they work together at all, and the
 //! properties that plugins state of them.
 
+pub mod assumptions;
 mod build;
 pub mod induction;
 mod leads_to;
@@ -86,7 +87,8 @@ pub struct Verification {
     /// The run of an unsafe one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
-    /// The last length of queue that was searched in full. For a safe system, the one that is enough.
+    /// The last length of queue that was searched in full. For a safe system, the one that is enough,
+    /// or zero if a global protocol's order needed no search.
     pub bound: usize,
     pub states: usize,
     /// Roles with no local protocol. They accept anything, and may send whatever is awaited.
@@ -125,12 +127,14 @@ impl System {
         let mut inquiry = Inquiry {
             system: self,
             safety: None,
+            safety_assumptions: &[],
             limits,
             solver,
         };
         if self.needs_safety {
             safety::decide(&inquiry, &mut result);
             inquiry.safety = result.verdict;
+            inquiry.safety_assumptions = &result.assumptions;
         }
         result.properties = (self.claims.iter().flat_map(|claim| claim.prove(&inquiry))).collect();
         result.properties.sort_by_key(|property| property.span);

@@ -27,6 +27,7 @@ pub struct Inquiry<'a> {
     /// Whether every message is read and no role waits for ever. None if that was not asked, since
     /// checking a global protocol has proved its order.
     pub safety: Option<Verdict>,
+    pub safety_assumptions: &'a [String],
     pub limits: Limits,
     pub solver: Option<&'a dyn Solver>,
 }

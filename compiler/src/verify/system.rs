@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
-use sessc_ir::expr::{EvalError, Expr};
-use sessc_ir::monitor::{Slot, SlotId, SlotKind};
+use sessc_ir::expr::{EvalError, Expr, Function, Operator};
+use sessc_ir::monitor::{Assignment, Slot, SlotId, SlotKind};
 use sessc_ir::types::{Field, Type};
 use sessc_ir::value::Value;
 
 use super::Claim;
 use crate::expr::constant;
 use crate::graph::{EdgeId, RegionId};
+use crate::lower::needed_slots;
 use crate::plugin::{Effects, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{Name, RegionKind};
@@ -22,6 +23,9 @@ pub struct System {
     pub name: Name,
     /// Its roles are the projections of one global protocol.
     pub is_global: bool,
+    /// That protocol can always come to its end. Checking it has then shown that its order is safe,
+    /// with any number of runs, as long as delivery is ordered.
+    pub can_always_end: bool,
     pub roles: Vec<Role>,
     /// One for each sender and receiver that talk, unless either is open.
     pub queues: Vec<Queue>,
@@ -154,6 +158,36 @@ impl System {
         })
     }
 
+    /// Whether a receiver's guard reads a variable that another run or branch can change while the
+    /// message is on its way, other than by a message of the same sender.
+    pub fn has_crossed_guards(&self) -> bool {
+        let mut roles = self.roles.iter().filter(|role| role.has_regions());
+        roles.any(|role| {
+            (0..self.roles.len()).any(|sender| {
+                let is_from_sender = |edge: &&Edge| !edge.is_send && edge.peer == sender;
+                let (own, others): (Vec<_>, Vec<_>) = role.edges().partition(is_from_sender);
+                let checked = needed_slots(own.iter().map(|edge| &edge.effects), Vec::new());
+                let mut changed = others.iter().flat_map(|edge| &edge.effects.assignments);
+                changed.any(|it| role.slots[it.slot.index()].shared && checked.contains(&it.slot))
+            })
+        })
+    }
+
+    /// The numbers that a role keeps for an invariant, and whose update can fail and so stop a
+    /// message. Every search follows them, so that all agree on which messages can be sent.
+    pub(super) fn fallible_slots(&self, number: usize) -> Vec<SlotId> {
+        let role = &self.roles[number];
+        let reads = self.invariants.iter().flat_map(|it| &it.reads);
+        let own = reads.filter(|it| it.role == number).map(|it| it.slot);
+        let kept = needed_slots(role.edges().map(|edge| &edge.effects), own.collect());
+        let is_number = |slot| matches!(role.type_of(slot), Some(Type::Int | Type::Uint));
+        let updates = role.edges().flat_map(|edge| &edge.effects.assignments);
+        updates
+            .filter(|it| kept.contains(&it.slot) && is_number(it.slot) && role.may_fail(it))
+            .map(|it| it.slot)
+            .collect()
+    }
+
     /// The same system with every role outside `group` open. Roles keep their numbers.
     pub fn alone(&self, group: &[usize]) -> System {
         let mut system = self.clone();
@@ -198,12 +232,39 @@ impl Role {
         self.states.iter().any(|state| !state.within.is_empty())
     }
 
+    pub fn has_runs(&self) -> bool {
+        !self.anytime.is_empty() || self.states.iter().any(|state| !state.starts.is_empty())
+    }
+
     /// None for a clock.
     pub fn type_of(&self, slot: SlotId) -> Option<&Type> {
         match &self.slots[slot.index()].kind {
             SlotKind::Value { ty, .. } => Some(ty),
             SlotKind::Clock { .. } => None,
         }
+    }
+
+    /// Whether an update can fail, other than by a sum that overflows.
+    pub(super) fn may_fail(&self, update: &Assignment) -> bool {
+        let SlotKind::Value { ty, limit, .. } = &self.slots[update.slot.index()].kind else {
+            return false;
+        };
+        let mut may_fail = limit.is_some();
+        update.value.walk(&mut |part| {
+            may_fail |= match part {
+                Expr::Arithmetic(Operator::Divide | Operator::Remainder, _, divisor) => {
+                    !matches!(**divisor, Expr::Const(Value::Int(1..) | Value::Uint(1..)))
+                }
+                Expr::Arithmetic(Operator::Subtract, ..) => *ty != Type::Int,
+                Expr::Call(function, _) => !matches!(
+                    function,
+                    Function::Size | Function::Min | Function::Max | Function::Negate
+                ),
+                Expr::Index(..) => true,
+                _ => false,
+            }
+        });
+        may_fail
     }
 
     /// For each state, whether the role can come from there to read the queue, whatever others do.

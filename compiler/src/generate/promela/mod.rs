@@ -24,7 +24,7 @@ use self::model::{Model, Names, Queue, Variable};
 use self::observers::Watch;
 use self::payloads::substituted;
 use self::process::Actor;
-use self::strands::{MOST_STRANDS, Strands};
+use self::strands::{MOST_STRANDS, Pools, Strands};
 use self::values::Values;
 use super::{File, GenerateError};
 use crate::Compiler;
@@ -94,7 +94,7 @@ pub fn files(
     let verified = progress::watch(note, || compiler.verify_system(&whole, Limits::default()));
     let (bound, may_cut) = (
         longest.get(),
-        !verified.is_ok_and(|it| it.verdict == Some(Verdict::Safe)),
+        !verified.is_ok_and(|it| it.verdict == Some(Verdict::Safe) && it.bound > 0),
     );
     let mut models = vec![model(
         &whole,
@@ -153,10 +153,7 @@ fn model(
         )));
         return None;
     }
-    let has_runs = |role: &Role| {
-        !role.anytime.is_empty() || role.states.iter().any(|state| !state.starts.is_empty())
-    };
-    let is_unbounded = system.runs.is_none() && system.roles.iter().any(has_runs);
+    let is_unbounded = system.runs.is_none() && system.roles.iter().any(Role::has_runs);
     if is_unbounded {
         let message = format!("the model lets only {DEFAULT_RUNS} runs of a block overlap");
         report.push(Diagnostic::new(SAMPLED, system.name.span, message));
@@ -173,7 +170,9 @@ fn model(
     let mut processes = Vec::new();
     for number in system.defined() {
         let role = &system.roles[number];
-        let Some(strands) = Strands::new(role, system.runs.unwrap_or(DEFAULT_RUNS)) else {
+        let own = system.runs.unwrap_or(DEFAULT_RUNS);
+        let joined = system.runs.map_or(own, |most| most.max(bound));
+        let Some(strands) = Strands::new(role, Pools { own, joined }) else {
             report.push(too_large(format!(
                 "{} can have more than {MOST_STRANDS} runs and branches at once",
                 role.name
@@ -190,7 +189,7 @@ fn model(
     let globals = export.variables(|_, is_watched| is_watched);
     let code = serde_json::to_string(&(&processes, &globals)).unwrap_or_default();
     let is_used = |name: &str| code.contains(name);
-    Some(Model {
+    let model = Model {
         title,
         file: file.to_owned(),
         gaps: BTreeSet::from_iter(gaps).into_iter().collect(),
@@ -214,8 +213,10 @@ fn model(
             .map(|watch| watch.declaration(export.may_cut))
             .collect(),
         fairness: processes.len() / 4 + 3,
+        state_size: None,
         processes,
-    })
+    };
+    Some(model.with_state_size())
 }
 
 impl<'a> Export<'a> {
@@ -289,10 +290,11 @@ impl<'a> Export<'a> {
                 );
             }
         }
+        let watches_fairness = properties.iter().any(|it| !it.fair.is_empty());
         Export {
             system,
             sources,
-            queues: queues::declare(system, &values, bound, may_cut, names),
+            queues: queues::declare(system, &values, bound, may_cut || watches_fairness, names),
             values,
             labels,
             shared,

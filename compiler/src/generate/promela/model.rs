@@ -23,6 +23,8 @@ pub struct Model {
     pub properties: Vec<Property>,
     /// The bytes that Spin needs to be fair to this many processes.
     pub fairness: usize,
+    /// The bytes of one state, if Spin must be told to make room for them.
+    pub state_size: Option<usize>,
 }
 
 /// A string, which the model knows by a number.
@@ -93,6 +95,22 @@ pub struct Property {
     pub claim: String,
     pub variables: Vec<Variable>,
     pub formula: String,
+}
+
+impl Model {
+    pub fn with_state_size(mut self) -> Model {
+        const USUAL_ROOM: usize = 1024;
+        // Nothing takes more than a word, and each part has a header of a few.
+        const HEADER: usize = 4;
+        let queues = (self.queues.iter()).map(|it| it.size * (1 + it.columns.len()));
+        let processes = self.processes.iter().map(|it| it.locals.len());
+        let properties = self.properties.iter().map(|it| it.variables.len());
+        let globals = [self.globals.len(), self.fairness];
+        let parts = queues.chain(processes).chain(properties).chain(globals);
+        let bytes = size_of::<i32>() * parts.map(|words| words + HEADER).sum::<usize>();
+        self.state_size = (bytes > USUAL_ROOM).then_some(bytes);
+        self
+    }
 }
 
 impl Variable {

@@ -199,9 +199,13 @@ impl<'a> Watch<'a> {
                 if self.follows(route, role, edge) {
                     return Some(format!("{it} = 0"));
                 }
+                // A message behind the one that is taken has not been passed over.
+                let is_behind = |other: &Edge| {
+                    !edge.is_send && edge.queue.is_some() && other.queue == edge.queue
+                };
                 let offered = offers
                     .iter()
-                    .filter(|(other, _)| self.follows(route, role, other));
+                    .filter(|(other, _)| self.follows(route, role, other) && !is_behind(other));
                 let guards = BTreeSet::from_iter(offered.map(|(_, guard)| guard.clone()));
                 (!guards.is_empty())
                     .then(|| format!("{it} = ({} -> 1 + {it} % 2 : {it})", any(guards)))

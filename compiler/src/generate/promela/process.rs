@@ -10,7 +10,7 @@ use super::expression::{Kind, Number, all, any};
 use super::model::{Block, Names, Process, Step, Variable};
 use super::queues::column;
 use super::steps::{Way, spare};
-use super::strands::{self, Strands, is_idle};
+use super::strands::{self, Strands, is_idle, is_joined};
 use crate::diagnostic::Diagnostic;
 use crate::progress::{self, Progress};
 use crate::verify::Role;
@@ -95,7 +95,8 @@ impl<'a> Actor<'a> {
     ) -> Vec<Way<'a>> {
         let pool = &self.strands.all[parent].children[&entry];
         let is_busy = |strand: usize| format!("!{}", is_idle(strand));
-        let limit = self.export.system.runs.map(|most| {
+        let most = (self.export.system.runs).filter(|_| !is_joined(self.role, entry));
+        let limit = most.map(|most| {
             format!(
                 "({} < {most})",
                 Vec::from_iter(self.strands.runs().map(is_busy)).join(" + ")

@@ -25,7 +25,7 @@ pub fn declare(
     system: &System,
     values: &Values,
     bound: usize,
-    may_cut: bool,
+    are_all_polled: bool,
     names: &mut Names,
 ) -> Vec<Queue> {
     let queues = system.queues.iter().enumerate().map(|(number, queue)| {
@@ -44,8 +44,10 @@ pub fn declare(
                 .chain(assigned.filter(|it| can_fail(it)))
         }));
         let is_picky = tested.iter().any(|expr| !inputs(expr).is_empty());
-        let is_polled =
-            may_cut || queue.capacity.is_some() || !tested.is_empty() || receiver.has_regions();
+        let is_polled = are_all_polled
+            || queue.capacity.is_some()
+            || !tested.is_empty()
+            || receiver.has_regions();
         let ends = [queue.from, queue.to].map(|role| system.roles[role].name.as_str());
         let is_channel = !is_picky && (system.delivery == Delivery::Ordered || width == 0);
         Queue {

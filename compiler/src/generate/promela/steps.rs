@@ -43,7 +43,7 @@ pub fn spare(number: usize) -> String {
 }
 
 impl Actor<'_> {
-    /// Each step of a way, with what it requires of values alone.
+    /// Each step of a way, with what it requires of values, and of the queue that it reads.
     pub fn steps(&self, way: &Way, report: &mut Vec<Diagnostic>) -> Vec<(String, Step)> {
         let exchanges = match way.edge.queue {
             Some(queue) if !way.edge.is_send => self.takings(way.edge, queue),
@@ -226,6 +226,7 @@ impl Actor<'_> {
         }
         let guard = all(conditions);
         let own = all([way.is_ready.clone(), guard.clone()]);
+        let guard = all(exchange.test.into_iter().chain([guard]));
         if own != all([]) || test.is_some() && !is_self_testing {
             statements.insert(0, all(test.into_iter().chain([own])));
         }

@@ -17,6 +17,21 @@ pub struct Strand {
     pub children: BTreeMap<u32, Vec<usize>>,
 }
 
+/// How many runs of one block can be under way at once.
+#[derive(Clone, Copy)]
+pub struct Pools {
+    pub own: usize,
+    /// Of a block that [`is_joined`].
+    pub joined: usize,
+}
+
+/// Whether another role of the system can start the runs that begin at `entry`. That role keeps to
+/// `runs <= N;`, but may be done with more of them than this one.
+pub fn is_joined(role: &Role, entry: u32) -> bool {
+    let mut edges = role.states[entry as usize].edges.iter();
+    edges.any(|edge| !edge.is_send && edge.queue.is_some())
+}
+
 /// The first is the protocol's body.
 pub struct Strands<'a> {
     role: &'a Role,
@@ -37,7 +52,7 @@ pub fn is_idle(strand: usize) -> String {
 
 impl<'a> Strands<'a> {
     /// Gives `None` if there would be too many.
-    pub fn new(role: &'a Role, runs: usize) -> Option<Self> {
+    pub fn new(role: &'a Role, runs: Pools) -> Option<Self> {
         let mut strands = Strands {
             role,
             all: Vec::new(),
@@ -46,7 +61,7 @@ impl<'a> Strands<'a> {
         Some(strands)
     }
 
-    fn add(&mut self, entry: u32, frame: Option<usize>, runs: usize) -> Option<usize> {
+    fn add(&mut self, entry: u32, frame: Option<usize>, runs: Pools) -> Option<usize> {
         let (id, role) = (self.all.len(), self.role);
         (id < MOST_STRANDS).then_some(())?;
         let is_run = id > 0 && frame.is_none();
@@ -81,7 +96,11 @@ impl<'a> Strands<'a> {
             self.all[id].children.insert(branch, vec![child]);
         }
         for opening in openings {
-            let pool = (0..runs)
+            let size = match is_joined(role, opening) {
+                true => runs.joined,
+                false => runs.own,
+            };
+            let pool = (0..size)
                 .map(|_| self.add(opening, None, runs))
                 .collect::<Option<_>>()?;
             self.all[id].children.insert(opening, pool);

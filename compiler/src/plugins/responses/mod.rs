@@ -128,7 +128,8 @@ impl Plugin for Responses {
                 .map_err(|error| report.push(error))
                 .ok()
         });
-        let Some(promises) = Vec::from_iter(resolved).into_iter().collect() else {
+        let promises = Vec::from_iter(resolved).into_iter().collect::<Option<_>>();
+        let Some(promises) = promises.filter(|_| stated.iter().any(|it| !it.is_assumed)) else {
             return;
         };
         let (mut protocol, mut machines) = (None, Vec::new());

@@ -8,7 +8,7 @@ use sessc_ir::expr::Expr;
 use super::catalogue::{Catalogue, MessageId};
 use super::delivery::Delivery;
 use super::program::strands::{self, Schedule, Source};
-use super::program::{Cause, MOST_PLACES, Program, Reliance, chain, may_overflow};
+use super::program::{Cause, MOST_PLACES, Program, Reliance, chain};
 use super::promise::Promise;
 use super::proof::{self, Gap};
 use super::{deadline, export, refutation};
@@ -17,6 +17,7 @@ use crate::diagnostic::list;
 use crate::project::Machine;
 use crate::solver::Prover;
 use crate::source::SourceMap;
+use crate::verify::assumptions::{COLLECTIONS_FIT, FAIR_GUARDS, NO_OVERFLOW, may_overflow};
 use crate::verify::{self, Claim, Inquiry, LeadsTo, Outcome, Property, Verdict};
 
 /// The budget of one proof, and of one search for a counterexample, in the prover's steps and in
@@ -183,16 +184,30 @@ impl Promises {
             _ => Ok(()),
         }
         .map_err(|cause| format!("{cause}, so a message on the way may never be read"))?;
+        let is_read =
+            |id: &MessageId| format!("each {} is read in the end", catalogue[*id].describe());
+        let global = self.sources.first().filter(|_| catalogue.is_global());
+        if let Some(source) = global.filter(|it| it.has_early_messages()) {
+            assumed.extend(reliance.deliveries.iter().map(is_read));
+            let held = "no message waits for ever behind an early one of another run or branch";
+            assumed.extend((source.graph.regions.len() > 1).then(|| held.to_owned()));
+        }
         for id in deliveries {
             match promise.fair.contains(id) {
-                true => assumed.push(format!(
-                    "each {} is read in the end",
-                    catalogue[*id].describe()
-                )),
+                true => assumed.push(is_read(id)),
                 false => assumed.extend(Delivery::new(self, *id).assumptions()?),
             }
         }
-        assumed.extend(inquiry.system.assumed_runs().filter(|_| needs_safety));
+        // These proofs need no loop to be left, but only that nothing is stuck.
+        let inherited = inquiry.safety_assumptions.iter();
+        assumed.extend(
+            inherited
+                .filter(|it| needs_safety && *it != FAIR_GUARDS)
+                .cloned(),
+        );
+        let may_be_refused = catalogue.is_global()
+            && inquiry.safety != Some(Verdict::Safe)
+            && inquiry.system.has_crossed_guards();
         let has_sums = promise
             .conditions()
             .any(|it| may_overflow(&it.bind(|_| Expr::Now)));
@@ -203,10 +218,7 @@ impl Promises {
                 reliance.has_clocks,
                 "each message on the way is sent within its `when`",
             ),
-            (
-                reliance.has_collections,
-                "each `set` of a list or a map succeeds",
-            ),
+            (reliance.has_collections, COLLECTIONS_FIT),
             (
                 reliance.has_open_guards,
                 "what an open role sends passes the guards on it",
@@ -215,7 +227,11 @@ impl Promises {
                 is_unordered && needs_safety,
                 "no message is overtaken for ever",
             ),
-            (reliance.has_sums || has_sums, "no number overflows"),
+            (
+                may_be_refused,
+                "no message is refused for having crossed one that changes what its guard reads",
+            ),
+            (reliance.has_sums || has_sums, NO_OVERFLOW),
         ];
         assumed.extend(
             unmodelled
@@ -250,7 +266,7 @@ impl Promises {
         if prover.is_spent() {
             return format!("the prover stopped after {STEPS} steps");
         }
-        let reason = match gap {
+        let mut reason = match gap {
             Gap::Cycle(moves) => {
                 let said = Vec::from_iter(moves.iter().filter_map(|id| program[*id].said.as_ref()));
                 let at = said
@@ -269,6 +285,14 @@ impl Promises {
             }
             Gap::Stall(place) => self.explain_stall(promise, program, *place),
         };
+        let place = match gap {
+            Gap::Cycle(moves) => moves.first().map(|(place, _)| place),
+            Gap::Stall(place) => Some(place),
+        };
+        if place.is_some_and(|it| program.places[*it].is_overtaken) {
+            let trigger = &promise.syntax.trigger.label;
+            reason += &format!(", since `{trigger}` can be sent without waiting for that");
+        }
         match prover.missed_solver() {
             true => format!("{reason}; z3 may be able to decide this, if it is installed"),
             false => reason,

@@ -6,6 +6,7 @@
 //! the rest support each other. While one run waits any others may run, so no fact about what they
 //! can set survives there.
 
+mod entries;
 mod facts;
 mod scene;
 

@@ -7,6 +7,7 @@ use sessc_ir::monitor::SlotId;
 use sessc_ir::types::Type;
 
 use super::Peers;
+use super::entries::{Entries, Origin};
 use crate::solver::{Answer, Problem, Prover};
 use crate::verify::{Edge, Invariant, Read, System};
 
@@ -17,6 +18,7 @@ pub struct Scene<'a> {
     peers: Peers,
     role: usize,
     problem: Problem,
+    entries: Entries,
     before: HashMap<(usize, SlotId), Expr>,
     after: HashMap<SlotId, Expr>,
     /// The edge that is taken, with its payload.
@@ -70,13 +72,14 @@ impl<'a> Scene<'a> {
         peers: Peers,
         role: usize,
     ) -> Self {
-        let (problem, before, after) = Default::default();
+        let (problem, entries, before, after) = Default::default();
         Scene {
             system,
             prover,
             peers,
             role,
             problem,
+            entries,
             before,
             after,
             taken: None,
@@ -94,7 +97,7 @@ impl<'a> Scene<'a> {
         (self
             .before
             .entry((role, slot))
-            .or_insert_with(|| self.problem.unbounded_symbol(ty)))
+            .or_insert_with(|| self.entries.symbol(&mut self.problem, ty, Origin::Given)))
         .clone()
     }
 
@@ -108,10 +111,24 @@ impl<'a> Scene<'a> {
             return self.before(role, slot);
         };
         if !self.after.contains_key(&slot) {
-            let (ty, value) = (self.type_of(role, slot), self.bind(&update.value, &payload));
-            let symbol = match update.key {
-                Some(_) => self.problem.unbounded_symbol(ty),
-                None => self.problem.define(ty, value),
+            let ty = self.type_of(role, slot);
+            let mut computed = |expr: &Expr| {
+                let bound = self.bind(expr, &payload);
+                self.entries.lower(&mut self.problem, bound)
+            };
+            let (value, key) = (computed(&update.value), update.key.as_ref().map(computed));
+            let symbol = match (key, ty) {
+                (Some(key), Type::Map(key_type, value_type)) => {
+                    let key = self.problem.define(key_type, key);
+                    let value = self.problem.define(value_type, value);
+                    let origin = Origin::Stored(self.before(role, slot), key, value);
+                    self.entries.symbol(&mut self.problem, ty, origin)
+                }
+                (Some(_), _) => self.problem.unbounded_symbol(ty),
+                (None, _) if Entries::can_follow(ty) => {
+                    (self.entries).symbol(&mut self.problem, ty, Origin::Computed(value))
+                }
+                (None, _) => self.problem.define(ty, value),
             };
             self.after.insert(slot, symbol);
         }
@@ -156,28 +173,32 @@ impl<'a> Scene<'a> {
     fn payload(&mut self, edge: &Edge) -> Vec<Expr> {
         self.types(edge)
             .iter()
-            .map(|ty| self.problem.unbounded_symbol(ty))
+            .map(|ty| self.entries.symbol(&mut self.problem, ty, Origin::Given))
             .collect()
     }
 
     pub(super) fn assume_fact(&mut self, fact: &Expr) {
         let fact = self.bind(fact, &[]);
-        self.problem.require(fact);
+        self.entries.require(&mut self.problem, fact);
     }
 
     pub(super) fn assume_invariant(&mut self, invariant: &Invariant) {
         let holds = self.invariant(invariant, false);
-        self.problem.require(holds);
+        self.entries.require(&mut self.problem, holds);
     }
 
     pub fn take(&mut self, edge: &'a Edge) {
         let payload = self.payload(edge);
         let guards = self.guards(edge, &payload);
-        self.problem.require(guards);
+        self.entries.require(&mut self.problem, guards);
         if self.peers == Peers::Trusted && !edge.is_send && edge.queue.is_some() {
-            let ways = promises(self.system, edge).into_iter().map(Expr::And);
-            let promise = self.bind(&Expr::Or(ways.collect()), &payload);
-            self.problem.require(promise);
+            let mut ways = Vec::from_iter(promises(self.system, edge).into_iter().map(Expr::And));
+            let promise = match ways.len() {
+                1 => ways.swap_remove(0),
+                _ => Expr::Or(ways),
+            };
+            let promise = self.bind(&promise, &payload);
+            self.entries.require(&mut self.problem, promise);
         }
         self.taken = Some((edge, payload));
     }
@@ -220,15 +241,14 @@ impl<'a> Scene<'a> {
             Expr::Slot(slot) => Some(self.after(self.role, *slot)),
             _ => None,
         });
-        self.problem
-            .forbid(Vec::new(), |_| holds.unwrap_or(Expr::Now));
+        (self.entries).forbid(&mut self.problem, holds.unwrap_or(Expr::Now));
         self.solve()
     }
 
     /// Whether an invariant can fail to hold after the step, and with which payload.
     pub(super) fn break_invariant(mut self, invariant: &Invariant) -> Answer {
         let holds = self.invariant(invariant, true);
-        self.problem.forbid(Vec::new(), |_| holds);
+        self.entries.forbid(&mut self.problem, holds);
         match (self.solve(), self.taken) {
             (Answer::Satisfiable(values), Some((_, payload))) => {
                 let value = |symbol: &Expr| match symbol {

@@ -29,7 +29,7 @@ pub struct Starved {
 impl Analysis {
     /// `is_covering` says that longer queues would let no role do more.
     pub fn of(space: &Space, is_covering: bool) -> Analysis {
-        let back = Backwards::of(space);
+        let back = Backwards::of_sure_steps(space);
         let meets_cut = back.of_states(space.cuts());
         let is_certain = |state: usize| is_covering || !meets_cut.has(state, 0);
         let mut unread = unread(space, &back, is_certain);
@@ -86,38 +86,52 @@ fn unread(space: &Space, back: &Backwards, is_certain: impl Fn(usize) -> bool) -
 }
 
 fn starved(space: &Space, back: &Backwards) -> Vec<Starved> {
-    let taken = || (space.steps.iter()).map(|step| (step.from as usize, space.taken(*step, 0)));
+    let taken = || {
+        back.steps()
+            .map(|step| (step.from as usize, space.taken(*step, 0)))
+    };
     let moves = back.of_roles(taken().map(|(state, next)| (state, next.role)));
+    let strands = |state: usize, role| space.moment(state).local(role).standing.states();
     let mut starved = Vec::new();
     for role in space.system.defined() {
         let written: &Role = &space.system.roles[role];
-        let strands = |state: usize| space.moment(state).local(role).standing.states();
         if !written.has_regions() {
             let still = (0..space.len()).filter(|state| !moves.has(*state, role));
-            let places = still.flat_map(|state| strands(state).map(move |at| (state, at.index())));
+            let places =
+                still.flat_map(|state| strands(state, role).map(move |at| (state, at.index())));
             let due = places.filter(|(_, at)| !written.states[*at].is_final);
             starved.extend(due.map(|(state, at)| Starved { state, role, at }));
             continue;
         }
         // One run or branch can starve while the role goes on with others.
         for at in (0..written.states.len()).filter(|at| !written.states[*at].is_final) {
-            let left = (0..space.len()).filter(|state| strands(*state).all(|it| it.index() != at));
-            let loops = taken()
-                .filter(|(_, it)| it.role == role && [it.state, it.edge.to] == [at as u32; 2]);
-            let goes_on = back.of_states(left.chain(loops.map(|(state, _)| state)));
-            let still = (0..space.len()).filter(|state| !goes_on.has(*state, 0));
+            let orbit = space.orbit((role, at));
+            let goals = orbit.iter().enumerate().flat_map(|(index, &(role, at))| {
+                let is_left = move |state: &usize| strands(*state, role).all(|it| it.index() != at);
+                let loops = taken().filter(move |(_, it)| {
+                    it.role == role && [it.state, it.edge.to] == [at as u32; 2]
+                });
+                let states = (0..space.len()).filter(is_left);
+                (states.chain(loops.map(|(state, _)| state))).map(move |state| (state, index))
+            });
+            let goes_on = back.of_places(&orbit, goals);
+            let own = orbit.partition_point(|other| *other < (role, at));
+            let still = (0..space.len()).filter(|state| !goes_on.has(*state, own));
             starved.extend(still.map(|state| Starved { state, role, at }));
         }
     }
     starved
 }
 
-/// Whether the receiver has ended, or each queue that it waits on starts with something else.
+/// Whether the receiver has ended or is free to, or each queue that it waits on starts with
+/// something else.
 pub fn is_evidently_unread(space: &Space, moment: Moment, queue: usize) -> bool {
     let receiver = space.system.queues[queue].to;
     let local = moment.local(receiver);
     let is_barred = |queue| space.system.delivery == Delivery::Ordered && moment.length(queue) > 0;
-    (local.offers.is_empty() || local.awaited.contains(&queue))
-        && (local.offers.iter()).all(|(_, edge)| !edge.is_send && edge.queue.is_some_and(is_barred))
-        && !moment.is_ready(receiver)
+    let is_stuck = (local.offers.is_empty() || local.awaited.contains(&queue))
+        && (local.offers.iter())
+            .all(|(_, edge)| !edge.is_send && edge.queue.is_some_and(is_barred))
+        && !moment.is_ready(receiver);
+    is_stuck || (local.may_end && local.offers.iter().all(|(_, edge)| edge.is_send))
 }

@@ -14,7 +14,7 @@ const MAX_FAULTS: usize = 10;
 pub struct Faults<'a> {
     pub errors: Vec<Diagnostic>,
     pub run: Run<'a>,
-    /// The role at which the run goes wrong.
+    /// The role that is let down, and so does nothing in the run that its proxy would refuse.
     pub role: usize,
 }
 
@@ -188,7 +188,7 @@ fn never_read<'a>(
         None => standing(space, error, &run, moment, role, "turns to it")
             .help(format!("give {to} a branch for {name} from {from} here")),
     };
-    let errors = vec![error];
+    let (errors, role) = (vec![error], system.queues[queue].from);
     Some(Faults { errors, run, role })
 }
 

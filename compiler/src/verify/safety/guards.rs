@@ -1,15 +1,13 @@
 //! Proves, for all values, that guards only steer: they never leave a role with nothing to send,
 //! and never refuse what a peer may send.
 
-use sessc_ir::expr::{Expr, Function, Operator};
-use sessc_ir::monitor::{Assignment, SlotKind};
 use sessc_ir::types::Type;
-use sessc_ir::value::Value;
 
 use crate::lower::needed_slots;
 use crate::solver::Answer;
+use crate::verify::assumptions::{COLLECTIONS_FIT, FAIR_GUARDS, NO_OVERFLOW, may_overflow};
 use crate::verify::induction::{self, Induction, Peers};
-use crate::verify::{Edge, Inquiry, Role, System};
+use crate::verify::{Delivery, Edge, Inquiry, System};
 
 fn is_guarded(edge: &Edge) -> bool {
     !edge.effects.guards.is_empty()
@@ -19,54 +17,46 @@ fn is_guarded(edge: &Edge) -> bool {
 pub fn assumptions(system: &System) -> Vec<String> {
     let mut states = system.roles.iter().flat_map(|role| &role.states);
     let steers = states.any(|state| state.edges.len() > 1 && state.edges.iter().any(is_guarded));
-    let mut computes = false;
-    for Edge { effects, .. } in system.edges() {
+    let computes = system.edges().any(|Edge { effects, .. }| {
         let values = effects.assignments.iter().map(|it| &it.value);
-        for expr in effects.guards.iter().map(|it| &it.holds).chain(values) {
-            expr.walk(&mut |part| computes |= matches!(part, Expr::Arithmetic(..)));
-        }
-    }
-    let fairness = "no guard keeps a branch shut for ever while its choice keeps coming";
-    let all = [(steers, fairness), (computes, "no arithmetic overflows")];
+        (effects.guards.iter().map(|it| &it.holds).chain(values)).any(may_overflow)
+    });
+    let collects = (system.defined()).any(|role| failing_updates(system, role).any(is_collection));
+    let all = [
+        (steers, FAIR_GUARDS),
+        (computes, NO_OVERFLOW),
+        (collects, COLLECTIONS_FIT),
+    ];
     (all.into_iter()
         .filter(|(is_used, _)| *is_used)
         .map(|(_, it)| it.into()))
     .collect()
 }
 
-/// Other than by a sum that overflows.
-fn may_fail(role: &Role, update: &Assignment) -> bool {
-    let SlotKind::Value { ty, limit, .. } = &role.slots[update.slot.index()].kind else {
-        return false;
-    };
-    let mut may_fail = limit.is_some();
-    update.value.walk(&mut |part| {
-        may_fail |= match part {
-            Expr::Arithmetic(Operator::Divide | Operator::Remainder, _, divisor) => {
-                !matches!(**divisor, Expr::Const(Value::Int(1..) | Value::Uint(1..)))
-            }
-            Expr::Arithmetic(Operator::Subtract, ..) => *ty != Type::Int,
-            Expr::Call(function, _) => !matches!(
-                function,
-                Function::Size | Function::Min | Function::Max | Function::Negate
-            ),
-            Expr::Index(..) => true,
-            _ => false,
-        }
-    });
-    may_fail
+/// The type of each update that a role makes, and that can stop its message.
+fn failing_updates(system: &System, number: usize) -> impl Iterator<Item = &Type> {
+    let role = &system.roles[number];
+    let effects = || role.edges().map(|edge| &edge.effects);
+    let needed = needed_slots(effects(), system.fallible_slots(number));
+    (effects().flat_map(|it| &it.assignments))
+        .filter(move |it| needed.contains(&it.slot) && role.may_fail(it))
+        .filter_map(|it| role.type_of(it.slot))
+}
+
+fn is_collection(ty: &Type) -> bool {
+    matches!(ty, Type::List(_) | Type::Map(..))
 }
 
 pub fn never_halt(inquiry: &Inquiry<'_>) -> bool {
     let (system, prover) = (inquiry.system, induction::prover(inquiry.solver));
     let invariants = system.invariants.iter().filter(|it| it.alone.is_none());
     let known = Induction::of(system, &Vec::from_iter(invariants), Peers::Trusted, &prover);
+    // In a global protocol a receiver checks only what the sender has, on the same values.
+    let agrees =
+        system.is_global && system.delivery == Delivery::Ordered && !system.has_crossed_guards();
     system.defined().all(|number| {
         let role = &system.roles[number];
-        let needed = needed_slots(role.edges().map(|edge| &edge.effects), Vec::new());
-        let mut updates = role.edges().flat_map(|edge| &edge.effects.assignments);
-        let is_total = !updates.any(|it| needed.contains(&it.slot) && may_fail(role, it));
-        is_total
+        failing_updates(system, number).all(is_collection)
             && (0..role.states.len()).all(|state| {
                 let edges = &role.states[state].edges;
                 let (picked, taken): (Vec<_>, Vec<_>) = edges
@@ -95,7 +85,7 @@ pub fn never_halt(inquiry: &Inquiry<'_>) -> bool {
                 };
                 can_pick
                     && edges.iter().filter(|it| is_guarded(it)).all(can_open)
-                    && sends.all(is_taken)
+                    && (agrees || sends.all(is_taken))
             })
     })
 }

@@ -9,7 +9,7 @@ use std::cell::LazyCell;
 use self::analysis::Analysis;
 use self::faults::Faults;
 use super::search::{Observed, Search, Space};
-use super::{Inquiry, Limits, System, UNDECIDED, Verdict, Verification};
+use super::{Delivery, Inquiry, Limits, Role, System, UNDECIDED, Verdict, Verification};
 use crate::diagnostic::Diagnostic;
 
 /// So many states are searched for a fault, with some of the values or runs, before the order is
@@ -85,12 +85,20 @@ fn by_order(inquiry: &Inquiry<'_>) -> Option<(usize, usize)> {
     let states = order.roles.iter().flat_map(|role| &role.states);
     let depth = states.map(|state| state.within.len()).max();
     let runs = depth.filter(|depth| *depth > 0 && order.queues.is_empty());
-    let is_simpler = has_guards || runs.is_some();
+    let is_checked = order.can_always_end && order.delivery == Delivery::Ordered;
+    let is_simpler = has_guards || runs.is_some() || is_checked;
     (is_simpler && inquiry.limits.induction && guards::never_halt(inquiry)).then_some(())?;
     order.runs = runs.or(order.runs);
+    if is_checked && order.runs.is_none() && order.roles.iter().any(Role::has_runs) {
+        return Some((0, 0));
+    }
     let search = new_search(&order, inquiry.limits);
     let found = search.deepen(|space| inspect(&search, space));
-    matches!(found, Ok(Finding::Safe)).then(|| (search.bound(), search.states()))
+    match found {
+        Ok(Finding::Safe) => Some((search.bound(), search.states())),
+        Err(_) if is_checked => Some((0, search.states())),
+        _ => None,
+    }
 }
 
 fn inspect<'a>(search: &Search<'a>, space: &Space<'a>) -> Option<Finding<'a>> {

@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
 /// Each send that the bound blocks gets room. Where [`is_independent`] holds, its role stands still
 /// until then.
 fn is_exhaustive(space: &Space) -> bool {
-    let is_read = Backwards::of(space).reads(None);
+    let is_read = Backwards::of_sure_steps(space).reads(None);
     space.moments().all(|(state, moment)| {
         let ready = space.system.defined().flat_map(|role| moment.ready(role));
         let mut blocked = ready.filter(|(_, next)| moment.is_blocked(next));

@@ -55,7 +55,7 @@ pub struct Move<'a> {
 pub struct Machines<'a> {
     system: &'a System,
     observed: Observed<'a>,
-    bound: usize,
+    pub bound: usize,
     monitors: Vec<Monitor>,
     uses: Uses,
     /// The first ones are where each role starts.
@@ -111,7 +111,8 @@ impl<'a> Machines<'a> {
         let monitors = system.roles.iter().enumerate().map(|(number, role)| {
             let reads = observed.invariants.iter().flat_map(|it| &it.reads);
             let own = reads.filter(|read| read.role == number);
-            monitor(role, own.map(|read| read.slot).collect())
+            let slots = own.map(|read| read.slot);
+            monitor(role, slots.chain(system.fallible_slots(number)).collect())
         });
         let monitors: Vec<_> = monitors.collect();
         let (locals, moves, letters, local_numbers, letter_numbers, takes) = Default::default();

@@ -1,7 +1,7 @@
 //! What can still happen from each state of a space.
 
 use super::space::{Space, Step};
-use super::symmetry::Symmetry;
+use super::symmetry::{Place, Symmetry};
 use crate::progress::{self, Progress};
 
 /// The steps of a space, by the state that they lead to.
@@ -32,9 +32,27 @@ impl Table {
 
 impl<'s, 'a> Backwards<'s, 'a> {
     pub fn of(space: &'s Space<'a>) -> Self {
+        Backwards::of_steps(space, space.steps.iter())
+    }
+
+    /// Where stops are observed, it leaves out what a role sends when it is free to stop instead.
+    pub fn of_sure_steps(space: &'s Space<'a>) -> Self {
+        let steps = space.steps.iter().filter(|step| {
+            let taken = space.taken(**step, 0);
+            let may_stop = space.machines.locals[taken.from as usize].may_end;
+            !(space.observes_stops && may_stop && taken.edge.is_send)
+        });
+        Backwards::of_steps(space, steps)
+    }
+
+    fn of_steps(space: &'s Space<'a>, steps: impl Iterator<Item = &'s Step>) -> Self {
         let mut into = vec![Vec::new(); space.len()];
-        (space.steps.iter()).for_each(|step| into[step.to as usize].push(*step));
+        steps.for_each(|step| into[step.to as usize].push(*step));
         Backwards { space, into }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.into.iter().flatten()
     }
 
     /// A step may end in an image of its result, where a role or a queue goes by another number.
@@ -72,9 +90,16 @@ impl<'s, 'a> Backwards<'s, 'a> {
         self.reach(width, goals, |it, role| it.role_sources[role])
     }
 
+    /// Whether each state leads to one that is among the `goals` of each of the places of an orbit.
+    pub fn of_places(&self, orbit: &[Place], goals: impl Iterator<Item = (usize, usize)>) -> Table {
+        self.reach(orbit.len(), goals, |it, index| {
+            orbit.partition_point(|other| *other < it.source_of(orbit[index]))
+        })
+    }
+
     /// Whether each queue can be read after each state: any letter, or the one that is given.
     pub fn reads(&self, letter: Option<u32>) -> Table {
-        let reads = self.space.steps.iter().filter_map(|step| {
+        let reads = self.steps().filter_map(|step| {
             let taken = self.space.taken(*step, 0);
             let is_wanted = !taken.edge.is_send && letter.is_none_or(|it| it == taken.letter);
             Some((step.from as usize, taken.edge.queue.filter(|_| is_wanted)?))

@@ -131,7 +131,13 @@ impl Run<'_> {
     /// The messages as `role` sees them, and as the others do too unless some cross on their way.
     pub fn trace(&self, role: usize) -> Trace {
         let origins = self.origins();
-        let order = self.common_order(&origins).unwrap_or_else(|| {
+        let queued = || self.moves.iter().filter(|it| it.edge.queue.is_some());
+        let sent = queued().filter(|it| it.edge.is_send && it.edge.peer == role);
+        let taken = queued().filter(|it| !it.edge.is_send && it.role == role);
+        // What is still on its way to the role has no place among what it sees.
+        let has_seen_all = sent.count() == taken.count();
+        let common = self.common_order(&origins).filter(|_| has_seen_all);
+        let order = common.unwrap_or_else(|| {
             let is_seen = |(at, next): &(usize, &Move)| {
                 next.role == role || (origins[*at] == *at && next.edge.peer != role)
             };

@@ -3,7 +3,7 @@
 //! The partial-order reduction lets one role move alone where nothing that the others do can change
 //! what it may do, and nothing that it does is observed. No role is put off for ever.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 
 use sessc_ir::monitor::SlotId;
@@ -12,7 +12,7 @@ use sessc_ir::value::Value;
 use super::machines::{Machines, Move, OVERHEAD};
 use super::moment::{Moment, next_letters};
 use super::reach::Backwards;
-use super::symmetry::Symmetries;
+use super::symmetry::{Place, Symmetries};
 use super::{Limit, Observed};
 use crate::progress::{self, Progress};
 use crate::verify::{Delivery, Edge, Limits, System};
@@ -54,7 +54,7 @@ pub struct Space<'a> {
     pub(super) machines: Machines<'a>,
     pub(super) symmetries: Symmetries,
     limits: Limits,
-    observes_stops: bool,
+    pub(super) observes_stops: bool,
     nodes: Vec<Node>,
     numbers: HashMap<Rc<[u32]>, u32>,
     pending: VecDeque<u32>,
@@ -311,6 +311,12 @@ impl<'a> Space<'a> {
     /// A role's [`super::Local`] in an image of a state.
     pub fn local_in(&self, state: usize, image: usize, role: usize) -> u32 {
         self.symmetries[image].local_at(&self.nodes[state].words, role)
+    }
+
+    /// A place of a role with runs or branches and all its images, in order.
+    pub fn orbit(&self, place: Place) -> Vec<Place> {
+        let images = self.symmetries.iter().map(|it| it.source_of(place));
+        BTreeSet::from_iter(images).into_iter().collect()
     }
 
     /// The length of a queue in an image of a state.

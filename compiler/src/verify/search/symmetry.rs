@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::machines::Machines;
+use super::machines::{Local, Machines};
 use crate::verify::{Role, System};
 
 /// Past these, fewer roles are exchanged, or none.
@@ -14,6 +14,9 @@ const MOST_IMAGES: usize = 720;
 const MOST_ROLES: usize = 64;
 const MOST_TRIES: usize = 100_000;
 const MOST_MOVES: usize = 5_000;
+
+/// A role, and one of the states of its machine.
+pub type Place = (usize, usize);
 
 /// An empty table of locals or of moves leaves them as they are.
 pub struct Symmetry {
@@ -23,6 +26,8 @@ pub struct Symmetry {
     queues: Vec<usize>,
     locals: Vec<u32>,
     moves: Vec<u32>,
+    /// For the states of roles with runs or branches, the one that takes the place of each.
+    state_sources: HashMap<Place, usize>,
 }
 
 /// A group, with the identity first.
@@ -52,6 +57,11 @@ impl Symmetry {
         self.moves.get(id as usize).copied().unwrap_or(id)
     }
 
+    pub fn source_of(&self, (role, state): Place) -> Place {
+        let source = self.state_sources.get(&(role, state));
+        (self.role_sources[role], *source.unwrap_or(&state))
+    }
+
     fn locals_of(&self, words: &[u32]) -> impl Iterator<Item = u32> {
         (0..self.role_sources.len()).map(|role| self.local_at(words, role))
     }
@@ -74,10 +84,9 @@ impl Symmetries {
             queues,
             locals: Vec::new(),
             moves: Vec::new(),
+            state_sources: HashMap::new(),
         }];
-        let is_simple =
-            system.roles.len() <= MOST_ROLES && !system.roles.iter().any(Role::has_regions);
-        let mut candidates = match is_wanted && is_simple {
+        let mut candidates = match is_wanted && system.roles.len() <= MOST_ROLES {
             true => Wiring::of(system).exchanges(),
             false => Vec::new(),
         };
@@ -189,17 +198,22 @@ impl Wiring {
     }
 }
 
-/// A local's moves, by whether they send, their peer and their letter.
-type Moves = BTreeMap<(bool, usize, u32), u32>;
+/// A local's moves, by whether they send, their peer and their letter. Runs that are alike each
+/// have one, with the same result.
+type Moves = BTreeMap<(bool, usize, u32), Vec<u32>>;
 
 /// The moves of every local that a role can reach, if any letter that its peers ever send may come
-/// at any time. None if there are too many, or if two moves of one local look alike.
+/// at any time. None if there are too many, or if two moves of one local look alike and are not.
 fn unfold_all(system: &System, machines: &mut Machines) -> Option<Vec<Moves>> {
     let mut sent = vec![BTreeSet::new(); system.queues.len()];
     let mut known = None;
     while known.replace(machines.moves.len()) != Some(machines.moves.len()) {
         let mut id = 0;
         while id < machines.locals.len() {
+            if machines.locals[id].standing.runs() > machines.bound {
+                id += 1;
+                continue;
+            }
             machines.unfold(id as u32);
             for own in machines.locals[id].own.clone() {
                 let own = &machines.moves[own as usize];
@@ -217,10 +231,10 @@ fn unfold_all(system: &System, machines: &mut Machines) -> Option<Vec<Moves>> {
     let mut all = vec![Moves::new(); machines.locals.len()];
     for (id, next) in (0..).zip(&machines.moves) {
         let key = (next.edge.is_send, next.edge.peer, next.letter);
-        all[next.from as usize]
-            .insert(key, id)
-            .is_none()
-            .then_some(())?;
+        let alike = all[next.from as usize].entry(key).or_default();
+        alike.push(id);
+        let first = &machines.moves[alike[0] as usize];
+        ((first.to, first.state) == (next.to, next.state)).then_some(())?;
     }
     Some(all)
 }
@@ -255,27 +269,72 @@ fn matching(
                 BTreeSet::from_iter(offers),
                 all[id].len(),
                 local.may_end,
+                local.standing.runs(),
                 local.sampled.is_some(),
                 is_open,
             )
         };
         (traits(own, &|peer| roles[peer]) == traits(image, &|peer| peer)).then_some(())?;
-        for (&(is_send, peer, letter), &id) in &all[own] {
-            let twin = *all[image].get(&(is_send, roles[peer], letter))?;
-            moves[id as usize] = twin;
+        for (&(is_send, peer, letter), alike) in &all[own] {
+            let twin = all[image].get(&(is_send, roles[peer], letter))?[0];
+            alike.iter().for_each(|id| moves[*id as usize] = twin);
             let to = |id: u32| machines.moves[id as usize].to as usize;
-            pending.push((to(id), to(twin)));
+            pending.push((to(alike[0]), to(twin)));
         }
     }
     let ends = system.queues.iter().map(|queue| (queue.from, queue.to));
     let numbers: HashMap<_, _> = ends.clone().zip(0..).collect();
     let queues = ends.map(|(from, to)| numbers.get(&(roles[from], roles[to])).copied());
     let queues: Vec<usize> = queues.collect::<Option<_>>()?;
-    Some(Symmetry {
+    let symmetry = Symmetry {
         role_sources: inverse(roles),
         queue_sources: inverse(&queues),
         queues,
         locals: locals.into_iter().collect::<Option<_>>()?,
+        state_sources: state_sources(system, machines, &moves)?,
         moves,
+    };
+    keeps_strands(system, machines, &symmetry).then_some(symmetry)
+}
+
+/// None unless the moves of each state go to those of one other.
+fn state_sources(
+    system: &System,
+    machines: &Machines,
+    twins: &[u32],
+) -> Option<HashMap<Place, usize>> {
+    let has_regions = Vec::from_iter(system.roles.iter().map(Role::has_regions));
+    let mut sources = HashMap::new();
+    let pairs = machines.moves.iter().zip(twins);
+    for (own, twin) in pairs.filter(|(own, _)| has_regions[own.role]) {
+        let twin = &machines.moves[*twin as usize];
+        for (source, state) in [(own.state, twin.state), (own.edge.to, twin.edge.to)] {
+            let known = sources.insert((twin.role, state as usize), source as usize);
+            known.is_none_or(|it| it == source as usize).then_some(())?;
+        }
+    }
+    Some(sources)
+}
+
+/// Whether each run and branch has its image, so that one that starves is not lost.
+fn keeps_strands(system: &System, machines: &Machines, symmetry: &Symmetry) -> bool {
+    let has_regions = Vec::from_iter(system.roles.iter().map(Role::has_regions));
+    let is_final = |(role, state): Place| system.roles[role].states[state].is_final;
+    let places = |local: &Local| {
+        let states = local.standing.states();
+        Vec::from_iter(states.map(|state| (local.role, state.index())))
+    };
+    (machines.locals.iter().zip(&symmetry.locals)).all(|(own, image)| {
+        let image = &machines.locals[*image as usize];
+        if !has_regions[own.role] || !has_regions[image.role] {
+            return has_regions[own.role] == has_regions[image.role];
+        }
+        let source = |place: Place| (symmetry.source_of(place), is_final(place));
+        let sources = BTreeSet::from_iter(places(image).into_iter().map(source));
+        sources
+            == places(own)
+                .into_iter()
+                .map(|it| (it, is_final(it)))
+                .collect()
     })
 }

@@ -203,3 +203,73 @@ fn mistakes_are_found_by_check() {
         system(entries, &["a() to B; invariant true;", "a() from A;"]) + "system T { }";
     insta::assert_snapshot!("E1204", shown(&misdescribed));
 }
+
+/// The answer with so small a search that only induction can prove it.
+fn at_once(body: &str) -> String {
+    let limits = Limits {
+        states: 300,
+        ..limits()
+    };
+    answer(&verify_with(&at_b(body), limits).0.properties[0]).into()
+}
+
+#[test]
+fn each_entry_of_a_map_keeps_an_invariant() {
+    let bank = |take: &str| {
+        format!(
+            "var m: map<string, int> = {{}} limit 99; invariant m.all(k, m[k] >= 0);
+            many {{ choice at A {{ open(u: string) from A set m[u] = 1; }}
+            or {{ close(u: string) from A set m = m.without(u); }} or {{ {take} }} }}"
+        )
+    };
+    let take = "take(u: string, v: string, x: int) from A where x <= m[u]";
+    for (rest, holds) in [
+        (" set m[u] = m[u] - x;", true),
+        (" && u == v set m[v] = m[v] - x;", true),
+        (" set m[v] = m[u];", true),
+        (" set m[v] = m[v] - x;", false),
+        (" + 1 set m[u] = m[u] - x;", false),
+        ("; pay() from A set m[u] = m[u] - x;", false),
+    ] {
+        let answer = at_once(&bank(&format!("{take}{rest}")));
+        assert_eq!(answer == "by induction", holds, "{rest}: {answer}");
+    }
+}
+
+#[test]
+fn each_item_of_a_list_keeps_an_invariant() {
+    for (invariant, step, holds) in [
+        ("l.all(x, x < n)", "set l = l + [n], n = n + 1", true),
+        ("l.all(x, x < n)", "set l = l + [n]", false),
+        ("l.all(x, x < n)", "set l = l + [n - 2], n = n - 1", false),
+        ("l.all(x, x > 0)", "set l = (l + ks).filter(x, x > 1)", true),
+        ("l.all(x, x > 0)", "where ks.all(k, k > 0) set l = ks", true),
+        ("l.all(x, x > 0)", "where ks[0] > 0 set l = ks", false),
+        (
+            "l.all(x, x > 0)",
+            "where k in ks && ks.all(k, k > 0) set l = l + [k]",
+            true,
+        ),
+        ("size(l) <= n", "set l = l + [k], n = n + 1", true),
+        ("size(l) <= n", "set l = l + [k, k], n = n + 1", false),
+        ("!(7 in l)", "where k != 7 set l = [k] + l", true),
+        ("!(7 in l)", "where k != 8 set l = [k] + l", false),
+    ] {
+        let answer = at_once(&format!(
+            "var l: list<int> = [] limit 99; invariant {invariant}; many {{ a(k: int, ks: list<int>) from A {step}; }}"
+        ));
+        assert_eq!(answer == "by induction", holds, "{step}: {answer}");
+    }
+}
+
+#[test]
+fn a_map_grows_only_by_a_new_key() {
+    let counted = |guard: &str| {
+        at_once(&format!(
+            "var m: map<int, int> = {{}} limit 99; invariant size(m) == n;
+            many {{ a(k: int) from A {guard} set m[k] = 1, n = n + 1; }}"
+        ))
+    };
+    assert_eq!(counted("where !(k in m)"), "by induction");
+    assert_eq!(counted(""), "refuted");
+}

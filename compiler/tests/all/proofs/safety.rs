@@ -195,3 +195,90 @@ fn a_search_stops_at_its_memory() {
     let shown = verify_with(&system("", &[counter]), limits).1;
     assert!(shown.contains("stopped at 1 MiB of memory"), "{shown}");
 }
+
+#[test]
+fn a_role_may_stop_before_it_reads() {
+    let reader = "choice at B { hi() to C; a() from A; } or { }";
+    let (result, shown) = verify(&system("", &["a() to B;", reader]));
+    assert_eq!(result.verdict, Some(Unsafe));
+    assert!(shown.contains("B may stop here"), "{shown}");
+}
+
+#[test]
+fn a_role_may_stop_while_others_go_on() {
+    let waiting = "par { a() from A; } and { rec X { tick() to C; tock() from C; continue X; } }";
+    let busy = "rec X { tick() from B; tock() to B; continue X; }";
+    for (first, expected) in [
+        ("choice at A { a() to B; } or { }", Unsafe),
+        ("a() to B;", Safe),
+    ] {
+        assert_eq!(verdict("", &[first, waiting, busy]), expected);
+    }
+}
+
+#[test]
+fn a_greater_number_and_room_in_a_map_are_assumptions() {
+    let assumed = |body| verify(&system("", &[body])).0.assumptions;
+    assert_eq!(
+        assumed("a(n: int) from B; b(m: int) to B where m > n;"),
+        ["no number overflows"]
+    );
+    let keeper = "var all: map<int, int> = {} limit 99; a(n: int) from B set all[n] = 1; b(m: int) to B where m == size(all);";
+    assert_eq!(assumed(keeper), ["each `set` of a list or a map succeeds"]);
+}
+
+#[test]
+fn a_set_that_an_invariant_reads_can_fail() {
+    let body = "var n: uint = 0; invariant n < 5; a() to B set n = n - 1;";
+    assert_eq!(verdict("", &[body]), Unsafe);
+}
+
+#[test]
+fn a_global_protocol_is_safe_with_any_number_of_runs() {
+    let verdict = |entries: &str, body: &str| {
+        let text = format!(
+            "{USES}system G {{ no deadlock; {entries} }} global protocol G(role A, role B) {{ {body} }}"
+        );
+        let limits = Limits {
+            states: 300,
+            ..limits()
+        };
+        verify_with(&text, limits).0.verdict.unwrap()
+    };
+    let runs = |guard: &str| {
+        format!(
+            "many {{ put(n: int) from A to B; ack(m: int) from B to A where m == n {guard}; }} bye() from A to B after runs;"
+        )
+    };
+    assert_eq!(verdict("", &runs("")), Safe);
+    assert_eq!(verdict("", &runs("&& n + n != 8642")), Unknown);
+    assert_ne!(verdict("delivery unordered;", &runs("")), Safe);
+    let crossing = "var x: int = 0; many { get() from A to B; value() from B to A set x = x + 1; take() from A to B where x != 99; }";
+    assert_eq!(verdict("", crossing), Unknown);
+}
+
+#[test]
+fn interchangeable_roles_may_have_runs_and_branches() {
+    let hub = "rec X { choice at A, B { ask() from A; tell() to A; continue X; } or { ask() from B; tell() to B; continue X; } or { } }";
+    let branching_hub = "par { rec X { ask() from A; tell() to A; continue X; } } and { rec Y { ask() from B; tell() to B; continue Y; } }";
+    let asking = "rec X { ask() to C; tell() from C; continue X; }";
+    let overlapping = "many { ask() to C; tell() from C; }";
+    let starving = format!("par {{ {asking} }} and {{ never() from C; }}");
+    for (client, hub, expected) in [
+        (asking, branching_hub, Safe),
+        (overlapping, hub, Safe),
+        (&starving, hub, Unsafe),
+    ] {
+        let text = system("runs <= 2;", &[client, client, hub]);
+        let [with, without] = [true, false].map(|symmetry| {
+            let limits = Limits {
+                symmetry,
+                reduce: false,
+                ..limits()
+            };
+            verify_with(&text, limits).0
+        });
+        assert_eq!([with.verdict, without.verdict], [Some(expected); 2]);
+        assert!(with.states < without.states, "{text}");
+    }
+}

@@ -95,3 +95,56 @@ fn an_anytime_block_is_covered() {
     expect(&global(body, ": ping ~> pong or busy"), "proved.");
     expect(&global(body, ": ping ~> pong"), "E1302: the run ends");
 }
+
+#[test]
+fn a_trigger_after_a_par_does_not_wait_for_a_branch_of_other_roles() {
+    let body = |last: &str| {
+        format!(
+            "hi() from A to B; hi() from A to C; hi() from A to D;
+            par {{ x() from A to B; }}
+            and {{ rec X {{ choice at C {{ tick() from C to D; continue X; }} or {{ stop() from C to D; }} }} }}
+            {last} a() from A to B; go() from B to C; b() from C to A;"
+        )
+    };
+    expect(
+        &global(&body(""), ": a ~> b"),
+        "unknown: the loop through `tick`",
+    );
+    expect(&global(&body("ready() from C to A;"), ": a ~> b"), "proved");
+}
+
+#[test]
+fn a_message_after_runs_waits_for_those_of_a_branch_too() {
+    let body = "go() from A to B;
+        par {
+          many { put() from A to B; rec X { choice at B { wait() from B to A; continue X; } or { ack() from B to A; } } }
+          end() from A to B;
+        } and { other() from A to B; }
+        ask() from B to A; many { more() from A to B; } close() from A to B after runs;";
+    expect(
+        &global(body, ": ask ~> close fair close"),
+        "unknown: the loop through `wait`",
+    );
+}
+
+#[test]
+fn a_guard_that_a_crossing_message_can_shut_is_an_assumption() {
+    let body = "var x: int = 0; many {
+        get() from A to B; value(v: int) from B to A set x = v;
+        take(y: int) from A to B where y == x; done() from B to A; }";
+    expect(
+        &global(body, ": get ~> done"),
+        "proved if no message is refused for having crossed",
+    );
+}
+
+#[test]
+fn an_early_message_can_hold_up_another_branch() {
+    let body = "go() from A to B; go() from A to C;
+        par { rec X { choice at C { tick() from C to B; continue X; } or { stop() from C to B; } } early() from A to B; }
+        and { ping() from A to B; pong() from B to A; }";
+    expect(
+        &global(body, ": ping ~> pong"),
+        "proved if no message waits for ever behind an early one",
+    );
+}

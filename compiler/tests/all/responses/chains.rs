@@ -215,3 +215,24 @@ fn a_guard_on_an_assumed_response_is_an_assumption() {
         "proved if `Db` holds; what an open role sends passes",
     );
 }
+
+#[test]
+fn a_role_that_may_stop_breaks_a_chain() {
+    let optional = format!("choice at C {{ hi() to D; {} }} or {{ }}", RELAY[1].1);
+    let properties = relay("~> pass where n == id", "~> tell where m == k");
+    expect(
+        &system(&[RELAY[0], ("C", &optional)], &properties),
+        "unknown: the system is unsafe",
+    );
+}
+
+#[test]
+fn a_chain_names_what_safety_assumes() {
+    let first =
+        "ask(id: int) from A; pass(n: int) to C where n == id; log(k: int) to D where k == id + 1;";
+    let properties = relay("~> pass where n == id", "~> tell where m == k");
+    expect(
+        &system(&[("B", first), RELAY[1]], &properties),
+        "proved if no number overflows.",
+    );
+}

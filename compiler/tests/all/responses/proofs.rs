@@ -247,3 +247,54 @@ fn a_global_protocol_says_nothing_of_unordered_delivery() {
         "unknown: a proof from a global",
     );
 }
+
+#[test]
+fn a_trigger_does_not_wait_for_what_other_roles_do_before_it() {
+    let after = |before: &str, clauses: &str| {
+        let body = format!("{before} a() from A to B; go() from B to C; b() from C to A;");
+        global(&body, &format!(": a ~> b {clauses}"))
+    };
+    let ticking =
+        "rec X { choice at C { tick() from C to D; continue X; } or { stop() from C to D; } }";
+    expect(&after(ticking, ""), "unknown: the loop through `tick`");
+    expect(&after(ticking, "fair stop"), "proved if `stop`");
+    let stuck = "x(n: int) from C to D; y() from D to C where n > 0;";
+    expect(&after(stuck, ""), "unknown: no message is proved");
+    for before in [ticking, stuck] {
+        let told = format!("{before} ready() from C to A;");
+        expect(&after(&told, ""), "proved.");
+    }
+}
+
+#[test]
+fn a_loop_that_the_response_does_not_wait_for_refutes_nothing() {
+    let body = |last: &str| {
+        format!(
+            "ask() from A to B;
+            rec X {{ choice at C {{ tick() from C to D; continue X; }} or {{ stop() from C to D; }} }}
+            {last} tell() from B to A;"
+        )
+    };
+    expect(&global(&body(""), ": ask ~> tell"), "unknown");
+    expect(
+        &global(&body("go() from C to B;"), ": ask ~> tell"),
+        "E1303",
+    );
+}
+
+#[test]
+fn a_variable_s_limit_is_an_assumption() {
+    let body = "var kept: list<int> = [] limit 2; ask() from A to B;
+        tell(all: list<int>) from B to A where size(all) == 3 set kept = all;";
+    expect(
+        &global(body, ": ask ~> tell"),
+        "proved if each `set` of a list",
+    );
+}
+
+#[test]
+fn what_is_only_assumed_is_nothing_to_verify() {
+    let text = global("a() from A to B; b() from B to A;", ": a ~> b within 1s");
+    let assumed = checked(&text.replace("response R", "assume response R"));
+    assert!(!assumed.systems.iter().any(|it| it.has_questions()));
+}

@@ -2,6 +2,7 @@
 //! response is owed? A protocol and a chain of other properties both give such a program.
 
 pub mod chain;
+mod overtaking;
 mod regions;
 pub mod strands;
 pub mod waits;
@@ -10,7 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use sessc_ir::expr::{Expr, Function, Relation};
+use sessc_ir::expr::Expr;
 use sessc_ir::monitor::SlotId;
 use sessc_ir::types::{Field, Type};
 use sessc_ir::value::Value;
@@ -50,6 +51,8 @@ pub struct Place {
     pub fair: Vec<(MessageId, Offer)>,
     /// Something that runs beside it might still respond, so staying here refutes nothing.
     pub has_company: bool,
+    /// It comes before the trigger, which need not wait for it.
+    pub is_overtaken: bool,
     /// What a proof takes for granted if it comes here.
     pub reliance: Reliance,
 }
@@ -150,23 +153,6 @@ impl<K: Clone + Eq + Hash> Places<K> {
         }
         Some(places)
     }
-}
-
-/// Whether the prover, whose integers have no end, may find a value for this that 64 bits lack.
-pub fn may_overflow(expr: &Expr) -> bool {
-    let mut found = false;
-    expr.walk(&mut |part| {
-        found |= match part {
-            Expr::Compare(Relation::Less | Relation::Greater, a, b) => {
-                let is_field = |it: &Expr| matches!(it, Expr::Input(_));
-                let is_constant = |it: &Expr| matches!(it, Expr::Const(_));
-                (is_field(a) || is_field(b)) && !is_constant(a) && !is_constant(b)
-            }
-            Expr::Call(function, _) => matches!(function, Function::Negate | Function::ToInt),
-            _ => matches!(part, Expr::Arithmetic(..)),
-        }
-    });
-    found
 }
 
 pub fn variables_in(expr: &Expr, found: &mut BTreeSet<SlotId>) {

@@ -35,7 +35,7 @@ impl Builder<'_> {
             (Schedule::InTurn, _) => Vec::from_iter(branches.first()),
             (_, Debt::Nothing) => Vec::from_iter(branches),
             (_, Debt::Response(_)) => Vec::from_iter(branches.iter().find(responds)),
-            (_, Debt::End(_)) => Vec::new(),
+            (_, Debt::End(_) | Debt::Turn) => Vec::new(),
         };
         if followed.is_empty() {
             self.join(key, node, None, ways);
@@ -62,8 +62,9 @@ impl Builder<'_> {
             .filter(|it| Some(**it) != followed)
         {
             forget(&mut way, self.regions.writes[other.index()].iter().copied());
-            self.must_end
-                .extend((key.debt != Debt::Nothing).then_some(*other));
+            // Where a branch can be overtaken, it owes its own turn.
+            let is_awaited = !matches!(key.debt, Debt::Nothing | Debt::Turn);
+            self.must_end.extend(is_awaited.then_some(*other));
         }
         ways.push((key.at(Spot::Stand(node)), way));
     }
@@ -93,7 +94,7 @@ impl Builder<'_> {
     /// Where a block that may end at `node` goes on.
     pub(super) fn leave(&mut self, key: &Key, node: NodeId, ways: &mut Vec<(Key, Move)>) {
         let (graph, region) = (self.graph, self.graph[node].region);
-        if !graph[node].is_final || key.debt == Debt::End(region) {
+        if !graph[node].is_final || [Debt::End(region), Debt::Turn].contains(&key.debt) {
             return;
         }
         let origins = self.regions.origins[region.index()].clone();

@@ -10,11 +10,12 @@ use sessc_ir::monitor::{RoleId, SlotId, SlotKind};
 use sessc_ir::types::Type;
 use sessc_ir::value::Value;
 
+use super::overtaking::overtaken;
 use super::regions::Regions;
 use super::waits::{Due, Waits};
 use super::{Cause, Move, Place, Places, Program, Reliance, Said, Variable};
 use crate::graph::{EdgeId, Graph, NodeId, RegionId};
-use crate::plugins::responses::catalogue::{Catalogue, MessageId};
+use crate::plugins::responses::catalogue::{Catalogue, MessageId, Side};
 use crate::plugins::responses::changes::{Change, Changes};
 use crate::plugins::responses::condition::{Condition, Read};
 use crate::plugins::responses::promise::Promise;
@@ -30,6 +31,17 @@ pub struct Source {
 }
 
 impl Source {
+    /// Whether a role can send while others, whose messages are written before, may never get on.
+    pub fn has_early_messages(&self) -> bool {
+        let (graph, regions) = (&self.graph, Regions::new(&self.graph, &self.changes));
+        let mut nodes = (graph.nodes.iter()).zip(overtaken(graph, &regions, &|_| Some(Side::Sent)));
+        nodes.any(|(node, is_overtaken)| {
+            let is_plain = |edge: &EdgeId| self.changes.edges[edge.index()].guards.is_empty();
+            let is_sure = matches!(&node.edges[..], [only] if is_plain(only));
+            is_overtaken && !(is_sure && node.starts.is_empty())
+        })
+    }
+
     /// The one that says what `role` does.
     pub fn of<'a>(sources: &'a [Source], role: Option<&str>) -> Option<&'a Source> {
         let speaks = |it: &&Source| it.at.is_none_or(|at| Some(it.graph.role_name(at)) == role);
@@ -61,6 +73,8 @@ enum Debt {
     Response(Option<BTreeSet<RoleId>>),
     /// A response waits for the end of this block.
     End(RegionId),
+    /// A later trigger may have been sent already, so the protocol must get there.
+    Turn,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -77,6 +91,9 @@ struct Builder<'a> {
     promise: &'a Promise,
     schedule: Schedule,
     regions: Regions,
+    /// By node, whether its sender can be overtaken: by a trigger, which a proof must allow for, or
+    /// by a response, which a counterexample must.
+    overtaken: Vec<bool>,
     waits: Option<Waits<'a>>,
     /// The regions and the senders of the responses.
     responding: (BTreeSet<RegionId>, BTreeSet<RoleId>),
@@ -115,12 +132,23 @@ pub fn build(
         .iter()
         .all(|edge| openings.insert((edge.source, edge.letter)));
     let lemmas = promise.by.iter();
+    let regions = Regions::new(graph, &source.changes);
+    let goals = match schedule {
+        Schedule::Any => std::slice::from_ref(&promise.trigger),
+        Schedule::InTurn => &promise.responses,
+    };
+    let goal = |edge: EdgeId| {
+        let message = &source.messages[edge.index()];
+        let side = goals.iter().find_map(|it| it.messages.get(message));
+        side.copied().filter(|_| source.at.is_none())
+    };
     let mut builder = Builder {
         source,
         graph,
         promise,
         schedule,
-        regions: Regions::new(graph, &source.changes),
+        overtaken: overtaken(graph, &regions, &goal),
+        regions,
         waits: source.at.map(|role| Waits {
             catalogue,
             role: graph.role_name(role),
@@ -210,9 +238,14 @@ impl Builder<'_> {
         }
     }
 
+    fn is_overtaken(&self, spot: Spot) -> bool {
+        matches!(spot, Spot::Fork(node) | Spot::Stand(node) if self.overtaken[node.index()])
+    }
+
     fn place(&mut self, key: &Key, places: &mut Places<Key>) -> Place {
         let mut place = Place {
             owes: key.debt != Debt::Nothing,
+            is_overtaken: key.debt == Debt::Turn,
             ..Place::default()
         };
         let mut ways = Vec::new();
@@ -229,6 +262,14 @@ impl Builder<'_> {
                     self.stand(key, node, &mut place);
                 }
             }
+        }
+        match (self.schedule, &key.debt) {
+            (Schedule::Any, Debt::Nothing) if self.is_overtaken(key.spot) => {
+                let (debt, key) = (Debt::Turn, key.clone());
+                ways.push((Key { debt, ..key }, Move::default()));
+            }
+            (_, Debt::Turn) => ways.retain(|(next, _)| self.is_overtaken(next.spot)),
+            _ => {}
         }
         for (next, mut way) in ways {
             if self.schedule == Schedule::Any {
@@ -256,7 +297,9 @@ impl Builder<'_> {
                 .stall
                 .as_ref()
                 .is_some_and(|stall| stall.cause == Cause::GuardsFail);
-        place.has_company = region != Graph::BODY && !is_isolated || self.has_twins && needs_offers;
+        place.has_company = region != Graph::BODY && !is_isolated
+            || self.has_twins && needs_offers
+            || self.is_overtaken(key.spot);
         place.reliance = std::mem::take(&mut self.reliance);
         place
     }

@@ -7,8 +7,9 @@ use super::{Builder, Debt, Key, Schedule, has_clause};
 use crate::graph::{EdgeId, Graph, NodeId, RegionId};
 use crate::plugins::concurrency::AfterRuns;
 use crate::plugins::responses::catalogue::MessageId;
-use crate::plugins::responses::program::{Cause, Offer, Place, Stall, is_run, may_overflow};
+use crate::plugins::responses::program::{Cause, Offer, Place, Stall, is_run};
 use crate::plugins::timing::syntax::When;
+use crate::verify::assumptions::may_overflow;
 
 /// Whether computing `value` can fail other than by overflow.
 fn can_fail(value: &Expr, ty: &Type) -> bool {
@@ -39,7 +40,9 @@ impl Builder<'_> {
                 matches!(value, Expr::Input(_)),
             );
             if matches!(ty, Type::List(_) | Type::Map(..)) {
-                self.reliance.has_collections |= !is_copy;
+                // A variable has a limit of its own, which a field may pass.
+                let is_variable = self.source.changes.slots[slot.index()].shared;
+                self.reliance.has_collections |= is_variable || !is_copy;
             } else if can_fail(value, ty) {
                 guards.push(Expr::Compare(
                     Relation::Equal,
@@ -77,7 +80,11 @@ impl Builder<'_> {
         if self.schedule == Schedule::Any
             && (awaits_runs || node.is_final && node.region != Graph::BODY)
         {
-            let is_own = |run: &RegionId| is_run(graph, *run) && graph[*run].parent == node.region;
+            // The runs that a branch or a run has started outlive it, and count too.
+            let is_own = |run: &RegionId| {
+                let mut around = graph.enclosing(graph[*run].parent);
+                is_run(graph, *run) && around.any(|outer| outer == node.region)
+            };
             self.must_end.extend(graph.region_ids().filter(is_own));
         }
         let is_waiting = graph.sender(id).is_some()
