@@ -14,13 +14,13 @@ from harness.sessc import ROOT, binary
 from harness.spin import Verifier
 
 REDUCTIONS = {
-    "neither": ["--no-partial-order", "--no-symmetry"],
-    "partial order": ["--no-symmetry"],
-    "symmetry": ["--no-partial-order"],
-    "both": [],
+    "No reduction": ["--no-partial-order", "--no-symmetry"],
+    "Partial order": ["--no-symmetry"],
+    "Symmetry": ["--no-partial-order"],
+    "Both": [],
 }
 SPIN = {"Spin, unreduced": "-DNOREDUCE", "Spin": ""}
-WIDTH = 22
+MOST_STATES = 250_000
 
 
 def philosophers(count: int) -> str:
@@ -64,41 +64,48 @@ def playing(system: str, part: str, *roles: str) -> str:
     return f"local protocol {system} at {roles[0]}({declared}) {{ {body} }}\n"
 
 
-def cell(rounds: int, search: Callable[[], int]) -> str:
+def cell(rounds: int, search: Callable[[], int | None]) -> str:
     """The states, and the median time of the whole process."""
     times = []
     for _ in range(rounds):
         started = perf_counter()
-        states = search()
+        if (states := search()) is None:
+            return f"over {MOST_STATES:,}"
         times.append(perf_counter() - started)
     return f"{states:,} ({statistics.median(times) * 1000:,.0f} ms)"
 
 
-def row(text: str, folder: Path, profile: str, rounds: int) -> list[str]:
-    file, sessc = folder / "system.scr", binary("sessc", profile)
+def row(text: str, folder: Path, sessc: Path, optimisation: str, rounds: int) -> list[str]:
+    file = folder / "system.scr"
     file.write_text(text)
 
-    def verify(options: list[str]) -> int:
-        limits = ["--no-induction", "--max-states=50000000", "--max-memory=4096"]
-        output = subprocess.check_output(
-            [sessc, "verify", file, "--format=json", *limits, *options]
-        )
-        (system,) = json.loads(output)
+    def verify(options: list[str]) -> int | None:
+        limits = ["--no-induction", f"--max-states={MOST_STATES}", "--format=json"]
+        done = subprocess.run([sessc, "verify", file, *limits, *options], capture_output=True)
+        *errors, system = json.loads(done.stdout)
+        if errors:
+            assert all("the search stopped at" in it["message"] for it in errors), errors
+            return None
         return max(int(search["states"]) for search in [system, *system["properties"]])
 
-    def pan(verifier: Verifier) -> int:
-        search = verifier.search("-m5000000", "-w22")
+    def pan(verifier: Verifier, depth: int) -> int:
+        search = verifier.search(f"-m{depth}")
         assert search.error is None, search.error
         return search.states
 
     cells = [cell(rounds, partial(verify, options)) for options in REDUCTIONS.values()]
     command: list[str | Path] = [sessc, "compile", file, "--target=promela", "-o", folder / "model"]
     subprocess.run(command, check=True, capture_output=True)
-    optimisation = "-O0" if profile == "dev" else "-O2"
     for flag in SPIN.values():
         verifier = Verifier(folder / "model/model.pml", flags=f"{optimisation} -DSAFETY {flag}")
-        cells.append(cell(rounds, partial(pan, verifier)))
+        # Clearing a stack that is too deep would be most of Spin's time.
+        depth = verifier.search("-m5000000").depth + 100
+        cells.append(cell(rounds, partial(pan, verifier, depth)))
     return cells
+
+
+def show(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -111,12 +118,16 @@ def main() -> None:
     parser.add_argument("--system", action="append", choices=systems, help="all, by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--profile", default="release", help="Cargo's")
+    parser.add_argument("--sessc", type=Path, help="a binary to measure, in place of building one")
     options = parser.parse_args()
-    print("".join(f"{name:<{WIDTH}}" for name in ["", *REDUCTIONS, *SPIN]).rstrip())
+    sessc = options.sessc or binary("sessc", options.profile)
+    optimisation = "-O0" if options.profile == "dev" else "-O2"
+    show(["System", *REDUCTIONS, *SPIN])
+    print("|---" * (1 + len(REDUCTIONS) + len(SPIN)) + "|")
     for name in options.system or systems:
         with tempfile.TemporaryDirectory() as folder:
-            cells = row(systems[name], Path(folder), options.profile, options.rounds)
-        print("".join(f"{text:<{WIDTH}}" for text in [name, *cells]).rstrip(), flush=True)
+            cells = row(systems[name], Path(folder), sessc, optimisation, options.rounds)
+        show([name, *cells])
 
 
 if __name__ == "__main__":

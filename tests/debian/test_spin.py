@@ -166,6 +166,51 @@ def test_a_response_property_is_a_claim(clause, verdict, tmp_path):
     assert system.verifier(defines="-DRESPONSE_R").has_a_fair_cycle() == (verdict == "refuted")
 
 
+def test_a_message_that_was_never_sent_is_not_passed_over(tmp_path):
+    text = f"""{PLUGINS}
+        global protocol P(role A, role B, role C) {{
+          ask() from A to B;
+          rec X {{
+            choice at B {{ wait() from B to A; poll() from A to C; on() from C to B; continue X; }}
+            or {{ stop() from B to A; done() from B to C; }}
+          }}
+        }}
+        response R in P: ask ~> done fair done;"""
+    system = Exported(text, tmp_path)
+    assert system.verdicts() == {"R": "refuted"}
+    assert system.verifier(defines="-DRESPONSE_R").has_a_fair_cycle()
+
+
+def test_a_receiver_can_have_more_runs_than_their_starter(tmp_path):
+    text = f"""{PLUGINS}
+        system P {{ runs <= 1; }}
+        local protocol P at A(role A, role B) {{ job() to B; job() to B; }}
+        local protocol P at B(role A, role B, role C) {{
+          var n: int = 0;
+          invariant one: n <= 1;
+          many {{ job() from A set n = n + 1; done() to C set n = n - 1; }}
+        }}"""
+    system = Exported(text, tmp_path)
+    assert system.verdicts() == {"one": "refuted"}
+    assert system.verifier().breaks_an_assertion()
+
+
+def test_the_commands_in_the_head_run_a_model_with_large_states(tmp_path):
+    text = f"""{PLUGINS}
+        system P {{ queues <= 100; }}
+        global protocol P(role A, role B) {{
+          ask(x: int, y: int) from A to B where x == 0 && y == 1;
+          tell(x: int, y: int) from B to A where x == 0 && y == 1;
+        }}
+        response R in P: ask ~> tell;"""
+    Exported(text, tmp_path)
+    commands = re.findall(r"\* +(spin .*)", (tmp_path / "out/model.pml").read_text())
+    assert len(commands) == 2
+    for command in commands:
+        output = subprocess.check_output(command.split(), cwd=tmp_path / "out", text=True)
+        assert "errors: 0" in output, output
+
+
 def test_what_promela_cannot_say_is_named(tmp_path):
     done = sessc(
         "compile", ROOT / "protocols/travel/travel.scr", "--target=promela", "-o", tmp_path
@@ -205,7 +250,7 @@ def test_names_stay_names(tmp_path):
 
 def test_the_benchmark_shows_what_each_reduction_saves():
     command = [ROOT / "scripts/bench-verify", "--profile=dev", "--rounds=1", "--system=lock-4"]
-    _, row = subprocess.check_output(command, text=True).splitlines()
+    *_, row = subprocess.check_output(command, text=True).splitlines()
     counts = [int(it.replace(",", "")) for it in re.findall(r"([\d,]+) \(", row)]
     neither, partial_order, symmetry, both, unreduced, spin = counts
     assert both <= symmetry < neither

@@ -11,6 +11,7 @@ class Search:
     # As "invalid end state", "assertion violated" or "acceptance cycle".
     error: str | None
     states: int
+    depth: int
 
 
 class Verifier:
@@ -31,9 +32,11 @@ class Verifier:
         output = self._run("./pan", "-n", "-m200000", "-w20", *options)
         error = re.search(r"^pan:1: (\w+ \w+( state)?)", output, re.MULTILINE)
         states = re.search(r"(\S+) states, stored", output)
+        depth = re.search(r"depth reached (\d+)", output)
         assert states, output
+        assert depth, output
         assert error or not re.search("too small|not completed|errors: [1-9]", output), output
-        return Search(error[1] if error else None, int(float(states[1])))
+        return Search(error[1] if error else None, int(float(states[1])), int(depth[1]))
 
     def deadlocks(self) -> bool:
         return self._finds("invalid end state", "-A")
