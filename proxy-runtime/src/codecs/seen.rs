@@ -235,9 +235,12 @@ impl<'a> Seen<'a> {
         shape: &Shape<String>,
         reader: &mut Reader,
     ) -> Result<Value, Fault> {
-        let maps = self.headers.into_iter().chain(self.trailers);
-        let values = maps.flat_map(|map| map.get_all(name));
-        let mut values: SmallVec<[&[u8]; 2]> = values.map(|v| v.as_bytes().trim_ascii()).collect();
+        let mut values = SmallVec::<[&[u8]; 2]>::new();
+        for map in self.headers.into_iter().chain(self.trailers) {
+            for value in map.get_all(name) {
+                values.push(value.as_bytes().trim_ascii());
+            }
+        }
         if !self.metadata {
             return Ok(reader.texts(values, shape));
         }

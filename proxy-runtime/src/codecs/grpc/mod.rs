@@ -124,9 +124,13 @@ impl GrpcCall {
         if self.is_unary() {
             return chosen.sighting(&seen);
         }
-        let keyless = key.is_none_or(|key| seen.is_zero(key));
-        let named = key.and_then(|key| seen.key(key).ok()?);
         let sighting = chosen.sighting(&seen);
+        let named = match &sighting {
+            Some(sighting) => sighting.session.clone(),
+            None => key.and_then(|key| seen.key(key).ok()?),
+        };
+        let may_be_zero = matches!(named.as_deref(), None | Some("0"));
+        let keyless = may_be_zero && key.is_none_or(|key| seen.is_zero(key));
         let session = self.join(named, keyless);
         sighting.map(|sighting| Sighting {
             session,

@@ -28,6 +28,8 @@ const FORMAT_VERSION: u32 = 2;
 const SLACK_BYTES: u64 = 8 << 20;
 /// Changes that wait for a failing disk are dropped beyond this. A new segment then replaces them.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// What a buffer shrinks to after a large change.
+const KEPT_ROOM: usize = 64 << 10;
 
 /// The first frame of a segment, as JSON.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,6 +56,8 @@ pub struct Store {
     written: u64,
     compacted: Compacted,
     queued: Vec<u8>,
+    /// The latest change. It is kept for its room.
+    encoded: Vec<u8>,
     /// The last write failed, so the file may end in a part of a frame.
     torn: bool,
     has_gap: bool,
@@ -99,6 +103,7 @@ impl Store {
             written: 0,
             compacted: Compacted::default(),
             queued: Vec::new(),
+            encoded: Vec::new(),
             torn: false,
             has_gap: false,
         })
@@ -216,11 +221,13 @@ impl Store {
     }
 
     fn encode(&mut self, change: &Change) -> io::Result<()> {
-        let mut bytes = rmp_serde::to_vec(change).map_err(io::Error::other)?;
-        if self.header.sealed {
-            bytes = self.seal.close(&bytes)?;
+        self.encoded.clear();
+        self.encoded.shrink_to(KEPT_ROOM);
+        rmp_serde::encode::write(&mut self.encoded, change).map_err(io::Error::other)?;
+        match self.header.sealed {
+            true => write_frame(&mut self.queued, &self.seal.close(&self.encoded)?),
+            false => write_frame(&mut self.queued, &self.encoded),
         }
-        write_frame(&mut self.queued, &bytes)
     }
 
     /// Keeps the change for the next write.
@@ -259,7 +266,7 @@ impl Store {
         self.torn = false;
         self.written += self.queued.len() as u64;
         self.queued.clear();
-        self.queued.shrink_to(1 << 16);
+        self.queued.shrink_to(KEPT_ROOM);
         Ok(())
     }
 
