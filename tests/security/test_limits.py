@@ -23,6 +23,12 @@ UNLINKED = {"S": "-", "A": "-"}
 each_wire = pytest.mark.parametrize("kind", desk.WIRES)
 
 
+@pytest.fixture(autouse=True)
+def _prompt_allocator(monkeypatch):
+    """It would keep freed pages for a second, which makes a peak depend on the machine's speed."""
+    monkeypatch.setenv("MIMALLOC_PURGE_DELAY", "0")
+
+
 @each_wire
 def test_connections(own, front, kind):
     proxy, connect, _ = front(kind, "--max-connections=10", "--slow-after=1h")
@@ -169,6 +175,8 @@ def test_http1_heads(front):
     verbose = connect()
     verbose.connection.sendall(b"GET / HTTP/1.1\r\nLong: " + b"x" * (2560 << 10) + b"\r\n\r\n")
     assert verbose.answer().startswith("431")
+    # It is counted as the connection ends, which is after the answer.
+    proxy.reaches("oversized_headers")
     assert proxy.total("oversized_headers") == 1
     assert connect().call("open", "k") == "ok"
 
