@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
@@ -16,6 +17,8 @@ class Cable:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._ends: list[socket.socket] = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        # In seconds, for each piece in either direction.
+        self.delay = 0.0
         self._losing = False
         self._unplugged = False
         self._lost = threading.Event()
@@ -67,6 +70,7 @@ class Cable:
                 while data := source.recv(1 << 16):
                     whole = whole and not self._losing
                     if whole:
+                        time.sleep(self.delay)
                         sink.sendall(data)
                     else:
                         self._lost.set()

@@ -184,3 +184,17 @@ def test_a_call_that_only_an_older_version_binds_is_not_missed(fleet, valkey, ow
     else:
         assert replica.wait_for("unchecked")["session"] == sale.id
     assert fleet.verdicts() == []
+
+
+def test_a_replica_serves_only_once_it_has_learnt_the_older_versions(fleet, valkey, own):
+    sales = {}
+    for path in ["/a", "/b", "/c", "/d", "/e"]:
+        [old] = fleet.start(valkey, count=1, edits={'"/order"': f'"{path}"'})
+        sales[path] = Sale().quoted(old)
+    cable = own(Cable(valkey.address))
+    cable.delay = 0.15
+    [new] = fleet.start(cable, count=1)
+    fleet.wait_until("ok", [new])
+    cable.delay = 0
+    wrong = [sale.begin(new, path, {"amount": PRICE + 1}) for path, sale in sales.items()]
+    assert 200 not in [call.result() for call in wrong]

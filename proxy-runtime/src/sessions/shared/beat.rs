@@ -58,13 +58,17 @@ impl Node {
         partition: &Rc<Partition>,
         standing: Standing,
     ) -> Result<(), Trouble> {
-        let mut beaten = Ok(());
+        let (mut beaten, editions) = (Ok(()), partition.editions.borrow().clone());
         // The first only sets the clock, without which this replica can tell of nothing.
         if partition.store_clock.get().is_none() {
             beaten = self.exchange(partition, standing).await;
         }
         if beaten.is_ok() {
             beaten = self.exchange(partition, standing).await;
+        }
+        // Before the partition counts as up.
+        if beaten.is_ok() && (partition.is_down() || editions != *partition.editions.borrow()) {
+            beaten = self.learn_all(partition).await;
         }
         match &beaten {
             Ok(()) => self.note_recovery(partition),
@@ -140,10 +144,7 @@ impl Node {
         partition.spare.set(news.spare);
         partition.latest_roster.replace(Rc::new(news.roster));
         (self.common.sessions).store(self.session_count(), Ordering::Relaxed);
-        let earlier = partition.editions.replace(news.editions);
-        if partition.is_down() || earlier != *partition.editions.borrow() {
-            tokio::task::spawn_local(Rc::clone(self).learn_all(Rc::clone(partition)));
-        }
+        partition.editions.replace(news.editions);
 
         let due = news.due.into_iter().map(|id| (id, Task::Sweep(horizon)));
         let shed = news.shed.into_iter().map(|id| (id, Task::Shed));

@@ -146,7 +146,10 @@ impl Node {
             let (keys, name) = ([partition.key("irs")], id.0.to_string());
             let rows = (self.valkey.run(&self.edition, &keys, &[name.as_bytes()])).await?;
             let sealed = rows.into_iter().flatten().next().unwrap_or_default();
-            if let Some(ir) = self.common.vault.open_ir(&sealed) {
+            // Every partition asks at once, and an IR takes a while to read.
+            if self.common.catalog.get(id).is_none()
+                && let Some(ir) = self.common.vault.open_ir(&sealed)
+            {
                 (self.common.catalog).add(Edition::known_as(id, ir.into(), &self.settings));
             }
         }
@@ -154,14 +157,13 @@ impl Node {
     }
 
     /// Ahead of their sessions, since a call is read before its session is found.
-    pub async fn learn_all(self: Rc<Self>, partition: Rc<Partition>) {
+    pub async fn learn_all(&self, partition: &Partition) -> Result<(), Trouble> {
         let ids = partition.editions.borrow().clone();
         for id in ids {
-            if let Err(trouble) = self.learn(&partition, id).await {
-                self.note_trouble(&partition, &trouble);
-            }
+            self.learn(partition, id).await?;
         }
         let holds = |it: &Rc<Partition>, id| it.editions.borrow().contains(&id);
         (self.common.catalog).keep_only(|id| self.partitions.iter().any(|it| holds(it, id)));
+        Ok(())
     }
 }
