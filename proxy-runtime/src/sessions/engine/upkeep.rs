@@ -11,6 +11,9 @@ use crate::trace::Line;
 
 /// How often the store notes that the proxy is up, and how soon a thread sees that it should end.
 const BEAT: Duration = Duration::from_millis(200);
+/// Waking costs more than a call does, so timers that are close together fire in one go. No
+/// verdict depends on this, since each message first fires those that are due.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 const SYNC: Duration = Duration::from_secs(1);
 /// Between two batches of a compaction, so that waiting messages get the lock.
 const BREATHER: Duration = Duration::from_micros(200);
@@ -45,8 +48,7 @@ fn fire_timers(engine: &Weak<Shared>) {
         let until = state.table.next_wakeup().map_or(beat, |w| w.min(beat));
         state.sleeps_until = until;
         let pause = Duration::from_nanos(until.0.saturating_sub(now.0).max(0).unsigned_abs());
-        // At least a millisecond, so that timers which are close together fire in one go.
-        let woken = (shared.alarm).wait_timeout(state, pause.max(Duration::from_millis(1)));
+        let woken = (shared.alarm).wait_timeout(state, pause.max(SHORTEST_SLEEP));
         drop(woken.unwrap_or_else(PoisonError::into_inner));
     }
 }
