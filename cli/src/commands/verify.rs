@@ -112,8 +112,8 @@ impl Verify {
         if systems.is_empty() {
             let file = self.file.display();
             return Err(Failure::Usage(format!(
-                "{file} has no `local protocol` and states no property; `sessc check` proves that \
-                 a global protocol can be implemented"
+                "{file} has no `local protocol` and states no property to prove; `sessc check` \
+                 proves that a global protocol can be implemented"
             )));
         }
         if let Some(name) = self.lookup.protocol.clone() {
