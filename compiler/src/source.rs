@@ -67,7 +67,7 @@ pub struct Position {
 #[derive(Clone, Debug)]
 pub struct SourceFile {
     pub path: PathBuf,
-    /// The file's text, without a byte-order mark.
+    /// The file's text, without a byte-order mark, and with a line feed for each lone carriage return.
     pub text: String,
     line_starts: Vec<u32>,
 }
@@ -99,7 +99,9 @@ pub struct SourceMap {
 
 impl SourceMap {
     pub fn add(&mut self, path: impl Into<PathBuf>, text: &str) -> FileId {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let parts = text.split("\r\n").map(|part| part.replace('\r', "\n"));
+        let text = Vec::from_iter(parts).join("\r\n");
         let breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
         self.files.push(SourceFile {
             path: path.into(),

@@ -67,8 +67,7 @@ impl<'a> Page<'a> {
     }
 
     fn line_breaks(&self, previous: &Token, token: &Token, starts_statement: bool) -> usize {
-        let count = |end| token.gap.matches(end).count();
-        let written = count('\n').max(count('\r'));
+        let written = token.gap.matches('\n').count();
         let ends_item = previous.kind == Kind::BlockEnd && self.open.is_empty() && starts_statement;
         match (previous.kind, token.kind) {
             (Kind::BlockStart, Kind::BlockEnd) => 0,

@@ -33,6 +33,7 @@ fn how_a_file_is_saved_changes_nothing() {
     let variants = [
         format!("\u{feff}{SAMPLE}"),
         SAMPLE.replace('\n', "\r\n"),
+        SAMPLE.replace('\n', "\r"),
         SAMPLE.replace("  ", "\t"),
         SAMPLE.trim_end().to_owned(),
         format!("{SAMPLE}// no newline"),
@@ -41,6 +42,16 @@ fn how_a_file_is_saved_changes_nothing() {
     for variant in variants {
         assert_eq!(monitor(&variant, "B"), clean, "{variant:?}");
     }
+}
+
+#[test]
+fn a_diagnostic_has_its_line_whatever_ends_the_lines() {
+    let shown = |end: &str| {
+        let text = SAMPLE.replace("added() from B", "added() from Z");
+        rendered(&check(&text.replace('\n', end)))
+    };
+    assert!(shown("\n").contains(".scr:9:18"), "{}", shown("\n"));
+    assert_eq!([shown("\r"), shown("\r\n")], [shown("\n"), shown("\n")]);
 }
 
 #[test]
