@@ -13,7 +13,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use sessc_ir::monitor::{Assignment, Bound, Guard, RoleId, Slot, SlotId};
+use sessc_ir::monitor::{Assignment, Bound, Guard, RoleId, Skew, Slot, SlotId};
 use sessc_ir::types::{RecordType, Type};
 use sessc_ir::value::Nanos;
 
@@ -199,6 +199,8 @@ pub struct Lowering {
     pub tolerance: Option<Nanos>,
     /// An upper bound on shared slots. Once it has passed, the session has ended quietly.
     pub expiry: Option<Bound>,
+    /// By role and peer: how the expiry bears on the messages between them, if the peer's can differ.
+    pub skews: BTreeMap<(RoleId, RoleId), Skew>,
     /// The slots that a property may name.
     pub variables: Vec<Variable>,
     /// In a local protocol, a clause on each edge that no plugin has lowered.

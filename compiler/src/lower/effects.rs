@@ -23,7 +23,7 @@ impl RoleEffects {
             .of_role(role)
             .map(|(edge, effects)| (edge, effects.clone()))
             .collect();
-        let expiry = Effects::of_expiry(&protocol.lowering);
+        let expiry = Effects::of_expiry(&protocol.lowering, role);
         let needed = needed_slots(all.iter().map(|(_, it)| it).chain([&expiry]), Vec::new());
         for (edge, effects) in &mut all {
             effects.retain_writes(|slot| needed.contains(&slot));
@@ -102,10 +102,13 @@ pub(crate) fn slots_in<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<S
 }
 
 impl Effects {
-    /// The session's expiry, as a check that belongs to no edge.
-    pub(super) fn of_expiry(lowering: &Lowering) -> Effects {
+    /// The session's expiry and then those that `role` keeps for its peers, as checks that belong
+    /// to no edge.
+    pub(super) fn of_expiry(lowering: &Lowering, role: RoleId) -> Effects {
+        let skews = lowering.skews.iter().filter(|((own, _), _)| *own == role);
+        let paired = skews.filter_map(|(_, skew)| skew.expiry.as_ref());
         Effects {
-            bounds: Vec::from_iter(lowering.expiry.clone()),
+            bounds: lowering.expiry.iter().chain(paired).cloned().collect(),
             ..Effects::default()
         }
     }

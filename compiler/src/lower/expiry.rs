@@ -1,9 +1,9 @@
-//! Finds the states in which a session can expire.
+//! Finds the states in which a session can expire, and what that means for each message.
 
-use sessc_ir::monitor::{SlotId, StateId};
+use sessc_ir::monitor::{Message, RoleId, Skew, SlotId, StateId};
 
 use crate::graph::Graph;
-use crate::plugin::Effects;
+use crate::plugin::{Effects, Lowering};
 use crate::project::Machine;
 use crate::syntax::tree::RegionKind;
 
@@ -39,4 +39,27 @@ pub(super) fn expiring_states(
         reached && !is_over && kinds.all(|kind| kind == RegionKind::Branch)
     });
     each.collect()
+}
+
+/// For one of the messages of `role`, with the slots of its monitor.
+pub(super) fn skew(
+    lowering: &Lowering,
+    role: RoleId,
+    message: &Message,
+    renumber: impl Fn(SlotId) -> SlotId + Copy,
+) -> Option<Skew> {
+    let is_own = message.from == role;
+    let peer = if is_own { message.to } else { message.from };
+    let skew = lowering.skews.get(&(role, peer))?;
+    let mut paired = Effects {
+        bounds: Vec::from_iter(skew.expiry.clone()),
+        ..Effects::default()
+    };
+    paired.rename_slots(renumber);
+    let skew = Skew {
+        expiry: paired.bounds.pop(),
+        may_be_earlier: skew.may_be_earlier && !is_own,
+        may_be_later: skew.may_be_later && !is_own,
+    };
+    (skew != Skew::default()).then_some(skew)
 }

@@ -39,7 +39,7 @@ pub(crate) fn monitor(
 ) -> Result<Monitor, Vec<Diagnostic>> {
     let graph = &protocol.graph;
     let is_own = |letter: LetterId| graph[letter].involves(role);
-    let messages = protocol.payloads.messages(graph, is_own)?;
+    let mut messages = protocol.payloads.messages(graph, is_own)?;
     let own_letters = graph.letter_ids().filter(|letter| is_own(*letter));
     let message_ids: HashMap<_, _> = own_letters.zip((0..).map(MessageId)).collect();
 
@@ -71,7 +71,7 @@ pub(crate) fn monitor(
         })
         .collect();
     let all_slots = protocol.lowering.slots();
-    let mut expiry = Effects::of_expiry(&protocol.lowering);
+    let mut expiry = Effects::of_expiry(&protocol.lowering, role);
     let forgets =
         liveness::drop_dead_values(graph, &minimal, all_slots, &expiry.reads(), &mut steps);
     let used = used_slots(&steps);
@@ -79,6 +79,9 @@ pub(crate) fn monitor(
     let expiring = (expiry.bounds.first())
         .map(|bound| expiry::expiring_states(graph, &minimal, &steps, bound.clock));
     expiry.rename_slots(renumber);
+    for message in &mut messages {
+        message.skew = expiry::skew(&protocol.lowering, role, message, renumber).map(Box::new);
+    }
 
     let states = minimal
         .state_ids()

@@ -72,6 +72,22 @@ pub struct Message {
     pub on_violation: OnViolation,
     /// Where the message first appears, as `travel.scr:15`.
     pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skew: Option<Box<Skew>>,
+}
+
+/// How the session's expiry bears on one message, where the roles learn of it from copies that are
+/// sent at different moments. It applies in each state that has an [`State::expiry`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Skew {
+    /// Stands in for the state's, and counts from the copy that passed between the message's ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Bound>,
+    /// The session may have expired earlier for the sender, so its silence is no fault.
+    pub may_be_earlier: bool,
+    /// The session may expire later for the sender, so the message passes after the expiry.
+    pub may_be_later: bool,
 }
 
 /// What an enforcing proxy does with a message that is at fault.

@@ -24,6 +24,7 @@ impl Monitor {
             if let Carriage::Reply { to } = &message.carriage {
                 to.iter().try_for_each(|id| self.check_message(*id))?;
             }
+            self.check_expiry(message.skew.as_ref().and_then(|it| it.expiry.as_ref()))?;
         }
         for slot in &self.slots {
             if let SlotKind::Value { ty, limit, .. } = &slot.kind {
@@ -98,11 +99,15 @@ impl Monitor {
         for id in state.waiting.iter().chain(&state.overtaking) {
             self.check_message(*id)?;
         }
-        if let Some(Bound { clock, limit, .. }) = &state.expiry {
-            self.check_slot(*clock, true)?;
-            self.check_reads(limit, 0)?;
-        }
+        self.check_expiry(state.expiry.as_ref())?;
         (state.edges.iter()).try_for_each(|edge| self.check_edge(edge))
+    }
+
+    fn check_expiry(&self, expiry: Option<&Bound>) -> Result<(), String> {
+        expiry.map_or(Ok(()), |Bound { clock, limit, .. }| {
+            self.check_slot(*clock, true)?;
+            self.check_reads(limit, 0)
+        })
     }
 
     fn check_edge(&self, edge: &Edge) -> Result<(), String> {

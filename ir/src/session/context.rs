@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::EdgeId;
 use crate::Time;
 use crate::monitor::{
-    Carriage, Edge, MessageId, Monitor, RoleId, SlotId, SlotKind, State, StateId,
+    Bound, Carriage, Edge, MessageId, Monitor, RoleId, Skew, SlotId, SlotKind, State, StateId,
 };
 
 /// A time when the proxy was down, so that nobody could meet a deadline.
@@ -52,6 +52,17 @@ impl<'a> Context<'a> {
 
     pub fn carriage(&self, id: MessageId) -> &'a Carriage {
         (self.monitor.message(id)).map_or(&Carriage::Unspecified, |m| &m.carriage)
+    }
+
+    pub fn skew(&self, id: MessageId) -> Option<&'a Skew> {
+        self.monitor.message(id)?.skew.as_deref()
+    }
+
+    /// The expiry that the two ends of a message go by in a state.
+    pub fn expiry(&self, state: StateId, id: MessageId) -> Option<&'a Bound> {
+        let general = self.state(state).expiry.as_ref()?;
+        let paired = self.skew(id).and_then(|skew| skew.expiry.as_ref());
+        Some(paired.unwrap_or(general))
     }
 
     pub fn answers(&self, reply: MessageId, request: MessageId) -> bool {

@@ -64,9 +64,12 @@ impl Position {
         // Silence is no fault once the session has expired.
         latest.filter(|deadline| {
             let (view, slack) = (self.idle_view(cx, strand), cx.slack(deadline.message));
-            let expires = state.expiry.as_ref();
+            let expires = cx.expiry(strand.state, deadline.message);
             let expires = expires.and_then(|expiry| view.last_moment(cx, expiry, slack));
-            expires.is_none_or(|last| deadline.at < last)
+            let is_known = !cx
+                .skew(deadline.message)
+                .is_some_and(|it| it.may_be_earlier);
+            expires.is_none_or(|last| is_known && deadline.at < last)
         })
     }
 

@@ -77,6 +77,7 @@ impl Position {
         let mut objecting = Vec::new();
         // A call that began in time may be answered after the expiry.
         let is_reply = matches!(cx.carriage(query.message), Carriage::Reply { .. });
+        let lasts = is_reply || cx.skew(query.message).is_some_and(|it| it.may_be_later);
         self.each_move(cx, Some(query.message), &mut |strand, step, edge, free| {
             if query.owner.is_some_and(|owner| owner != step.owner) {
                 return;
@@ -98,13 +99,13 @@ impl Position {
                 payload: query.payload,
                 arrived: query.arrived,
             };
-            let expiry = cx.state(strand.state).expiry.as_ref();
+            let expiry = cx.expiry(strand.state, query.message);
             let checked = if step.starts_run() && self.strands().len() >= MAX_OVERLAP {
                 Err(Objection::OverLimit(Limit::Overlap))
             } else if query.forced {
                 Ok(())
             } else {
-                view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !is_reply))
+                view.check(cx, edge, expiry.filter(|_| !step.is_anytime() && !lasts))
             };
             let arrived = query.retried;
             match checked.and_then(|()| View { arrived, ..view }.writes(edge, query.forced)) {

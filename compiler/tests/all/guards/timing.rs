@@ -136,3 +136,43 @@ fn time_between_the_copies_of_a_message_counts_against_nobody_else() {
         ["B", "B C", "B C", "C"]
     );
 }
+
+#[test]
+fn a_sender_shares_an_expiry_with_each_receiver() {
+    let after = |rest: &str, lines: &[&str]| {
+        let monitors = Monitors::of(&format!("open() from A to B, C expires after 10s; {rest}"));
+        monitors.play(&[&["0 open>B", "5 open>C"], lines].concat())
+    };
+    let reply = "m() from A to B; n() from B to A within 4s;";
+    assert_eq!(after(reply, &["9 m", "99"]), NONE);
+    assert_eq!(after(reply, &["5 m", "99"]), ["A:n", "B:n"]);
+    assert_eq!(after(reply, &["10.5 m"]), ["A:m"]);
+    let branches = "par { m() from B to A; } and { n() from C to A; } and { o() from A to C; }";
+    assert_eq!(after("m() from B to A;", &["12 m"]), ["A:m", "B:m"]);
+    assert_eq!(after(branches, &["9 m", "14 n", "14 o"]), NONE);
+    assert_eq!(after("m() from C to A;", &["17 m"]), ["A:m", "C:m"]);
+}
+
+#[test]
+fn a_copy_is_not_held_to_the_expiry_that_it_announces() {
+    let close = Monitors::of(
+        "open() from A to B, C expires after 9s; close() from A to B, C expires after 0s; m() from A to C;",
+    );
+    let lines = ["0 open", "1 close>B", "4 close>C", "6 m"];
+    assert_eq!(close.play(&lines), ["A:m", "C:m"]);
+}
+
+#[test]
+fn two_receivers_do_not_hold_each_other_to_their_own_expiry() {
+    let after = |rest: &str, lines: &[&str]| {
+        let monitors = Monitors::of(&format!("open() from A to B, C expires after 10s; {rest}"));
+        monitors.play(&[&["0 open>B", "5 open>C"], lines].concat())
+    };
+    assert_eq!(after("m() from C to B;", &["14 m"]), NONE);
+    assert_eq!(after("m() from C to B;", &["17 m"]), ["C:m"]);
+    assert_eq!(after("m() from B to C;", &["17 m"]), ["B:m", "C:m"]);
+    let reply = "m() from C to B; n() from B to C within 4s;";
+    assert_eq!(after(reply, &["9 m", "99"]), NONE);
+    assert_eq!(after(reply, &["5 m", "99"]), ["B:n"]);
+    assert_eq!(after(reply, &["5 m", "12 n"]), ["B:n", "C:n"]);
+}

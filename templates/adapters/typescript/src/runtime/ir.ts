@@ -119,6 +119,7 @@ export interface Message {
   carriage: "unspecified" | { request?: Request; reply?: { to: number[] } };
   on_violation: "refuse" | "drop" | "abort";
   source: string;
+  skew?: { expiry?: Bound; may_be_earlier: boolean; may_be_later: boolean };
 }
 
 export interface Slot {

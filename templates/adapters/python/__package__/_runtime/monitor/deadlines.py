@@ -41,8 +41,10 @@ def deadline_of(position: Position, strand: Strand) -> Deadline | None:
             return None
         closings.append(min(lasts, key=lambda it: it.at))
     latest = max(closings, key=lambda it: it.at)
-    expires = moment(state.expiry, scope, latest.message.slack) if state.expiry else None
-    return latest if expires is None or latest.at < expires else None
+    lifetime = state.expiry_of(latest.message)
+    if not lifetime or (expires := moment(lifetime, scope, latest.message.slack)) is None:
+        return latest
+    return latest if latest.at < expires and not latest.message.may_expire_earlier else None
 
 
 def next_deadline(position: Position, spent: dict[Spent, None]) -> Deadline | None:

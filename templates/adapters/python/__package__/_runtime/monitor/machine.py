@@ -26,6 +26,10 @@ class Message:
     # The positions of the fields that some check reads.
     read: frozenset[int]
     outlives_expiry: bool
+    # Stands in for a state's, where its two ends count from a copy of their own.
+    expiry: "Bound | None"
+    # The session may have expired for its sender before it does for this role.
+    may_expire_earlier: bool
     # The rest is what a wire of calls says about it.
     is_request: bool
     is_reply: bool
@@ -80,6 +84,10 @@ def _with_clause(node: Node) -> Node:
     return {**node, "clause": Clause(**node["clause"])}
 
 
+def _expiry(node: Node) -> Bound | None:
+    return Bound(**_with_clause(node["expiry"])) if "expiry" in node else None
+
+
 class Slot:
     def __init__(self, node: Node) -> None:
         kind, content = tagged(node["kind"])
@@ -111,7 +119,11 @@ class State:
         self.forks: list[State] = [states[it] for it in node.get("forks", ())]
         self.waiting = {messages[it] for it in node.get("waiting", ())}
         self.overtaking = {messages[it] for it in node.get("overtaking", ())}
-        self.expiry = Bound(**_with_clause(node["expiry"])) if "expiry" in node else None
+        self.expiry = _expiry(node)
+
+    def expiry_of(self, message: Message) -> Bound | None:
+        """The expiry that the two ends of a message go by here."""
+        return (message.expiry or self.expiry) if self.expiry else None
 
     @property
     def has_nothing_to_do(self) -> bool:
@@ -163,7 +175,7 @@ class Machine:
     def _message(self, id_: int, node: Node, read: set[int], calls: bool, lines: bool) -> Message:
         kind, content = tagged(node["carriage"])
         carriage = (content if calls else None) or {}
-        sender = self.roles[node["from"]]
+        sender, skew = self.roles[node["from"]], node.get("skew", {})
         return Message(
             id=id_,
             sender=sender,
@@ -174,7 +186,9 @@ class Machine:
             on_violation=node["on_violation"],
             slack=0 if sender == self.role else self.tolerance,
             read=frozenset(read),
-            outlives_expiry=kind == "reply",
+            outlives_expiry=kind == "reply" or skew.get("may_be_later", False),
+            expiry=_expiry(skew),
+            may_expire_earlier=skew.get("may_be_earlier", False),
             is_request=calls and kind == "request",
             is_reply=calls and kind == "reply",
             answers=frozenset(carriage.get("to", ())),

@@ -71,7 +71,7 @@ def moves(
                 raise Limit("overlap", OVERLAP)
             if not forced:
                 lasts = move.is_anytime or message.outlives_expiry
-                check(edge, scope, None if lasts else strand.state.expiry)
+                check(edge, scope, None if lasts else strand.state.expiry_of(message))
             at_last_sending = position.scope(strand, payload, moments.retried)
             found.append((move, writes(edge, at_last_sending, position.machine.slots, forced)))
         except Objection as objection:

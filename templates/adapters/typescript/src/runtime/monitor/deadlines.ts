@@ -45,8 +45,9 @@ export function deadlineOf(position: Position, strand: Strand, now: bigint): Dea
   const deadline = latest(closings);
   if (!deadline) return undefined;
   // Silence is no fault once the session has expired.
-  const expires = lastMoment(state.expiry, scope, machine.slack(deadline.message));
-  return expires === undefined || deadline.at < expires ? deadline : undefined;
+  const expires = lastMoment(machine.expiry(state, deadline.message), scope, machine.slack(deadline.message));
+  const isKnown = machine.message(deadline.message).skew?.may_be_earlier !== true;
+  return expires === undefined || (isKnown && deadline.at < expires) ? deadline : undefined;
 }
 
 /** The first deadline of any strand that has not been reported. */

@@ -2,7 +2,7 @@
 
 import { Violation } from "../errors.js";
 import { at } from "../ir.js";
-import type { Edge, Message, Monitor, Request, State, ViolationKind } from "../ir.js";
+import type { Bound, Edge, Message, Monitor, Request, State, ViolationKind } from "../ir.js";
 import { nanosOf } from "../values/value.js";
 
 /** Runs that one session can have at once, and likewise its open calls. */
@@ -54,6 +54,11 @@ export class Machine {
   /** How far both bounds on this message are widened. */
   slack(id: number): bigint {
     return this.isOwn(id) ? 0n : this.tolerance;
+  }
+
+  /** The expiry that the two ends of a message go by in a state. */
+  expiry(state: State, id: number): Bound | undefined {
+    return state.expiry && (this.message(id).skew?.expiry ?? state.expiry);
   }
 
   request(id: number): Request | undefined {

@@ -76,8 +76,8 @@ export function match(position: Position, query: Query): Step[] | Rejection {
 
     const scope = position.scope(strand, query.payload, query.arrived);
     // A call that began in time may be answered after the expiry.
-    const expiry =
-      hops[0]?.kind === "anytime" || machine.isReply(message) ? undefined : position.stateOf(strand).expiry;
+    const lasts = machine.isReply(message) || machine.message(message).skew?.may_be_later === true;
+    const expiry = hops[0]?.kind === "anytime" || lasts ? undefined : machine.expiry(position.stateOf(strand), message);
     let objection = forced ? undefined : check(edge, scope, machine.slack(message), expiry);
     if (hops.length > 0 && position.strands.length >= MAX_OVERLAP) objection = tooMuchOverlap();
     const result = objection ?? assign(edge, { ...scope, now: query.retried }, machine.monitor.slots, forced);
