@@ -4,7 +4,6 @@ use sessc_ir::expr::{Expr, Function, Relation};
 
 pub const NO_OVERFLOW: &str = "no number overflows";
 pub const COLLECTIONS_FIT: &str = "each `set` of a list or a map succeeds";
-pub const FAIR_GUARDS: &str = "no guard keeps a branch shut for ever while its choice keeps coming";
 
 /// Whether the prover, whose integers have no end, may find a value for this that 64 bits lack.
 pub fn may_overflow(expr: &Expr) -> bool {

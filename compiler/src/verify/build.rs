@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use sessc_ir::monitor::{RoleId, SlotId, StateId};
 
+use super::outline::Outline;
 use super::system::{Delivery, Edge, Message, Queue, Role, State, System};
 use crate::Protocol;
 use crate::diagnostic::Diagnostic;
@@ -140,18 +141,6 @@ impl<'a> Part<'a> {
     }
 }
 
-fn can_always_end(graph: &Graph) -> bool {
-    let mut sources = vec![Vec::new(); graph.nodes.len()];
-    (graph.edges.iter()).for_each(|edge| sources[edge.target.index()].push(edge.source));
-    let mut pending = Vec::from_iter(graph.node_ids().filter(|node| graph[*node].is_final));
-    let mut can_end = HashSet::new();
-    while let Some(node) = pending.pop() {
-        can_end.insert(node);
-        pending.append(&mut sources[node.index()]);
-    }
-    can_end.len() == graph.nodes.len()
-}
-
 struct Builder<'a> {
     defined: usize,
     names: Numbering<&'a str>,
@@ -199,6 +188,7 @@ impl<'a> Builder<'a> {
                     span,
                     origins: next.edges.clone(),
                     unmodelled: skipped.copied().or(timed),
+                    may_be_shut: false,
                     effects,
                     forgets,
                 }
@@ -252,7 +242,7 @@ impl System {
         Ok(System {
             name: name.clone(),
             is_global,
-            can_always_end: is_global && parts.first().is_some_and(|it| can_always_end(it.graph())),
+            outline: (parts.first().filter(|_| is_global)).map(|it| Outline::of(it.graph())),
             roles,
             queues: queues.collect(),
             messages: builder.messages.items,

@@ -5,6 +5,7 @@ pub mod assumptions;
 mod build;
 pub mod induction;
 mod leads_to;
+mod outline;
 mod property;
 mod safety;
 pub mod search;
@@ -41,8 +42,8 @@ end, or when peers race for a role that waits for several. An acknowledgement in
 settles it.
 
 It also happens when any number of runs can overlap, which `runs <= N;` rules out, and when a field
-has too many values to try and the guards on it could not be proved harmless. Deadlines are not
-modelled, and give this verdict too.";
+has too many values to try and the guards on it could not be proved harmless: one might keep a branch
+shut for ever that another role waits for. Deadlines are not modelled, and give this verdict too.";
 
     NO_GUARD_HOLDS = "E1004", "a role must send, and no guard allows it",
 "After the run that is shown it is this role's turn, and whatever payload it picks, the guard of

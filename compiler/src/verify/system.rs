@@ -11,6 +11,7 @@ use sessc_ir::types::{Field, Type};
 use sessc_ir::value::Value;
 
 use super::Claim;
+use super::outline::Outline;
 use crate::expr::constant;
 use crate::graph::{EdgeId, RegionId};
 use crate::lower::needed_slots;
@@ -23,9 +24,8 @@ pub struct System {
     pub name: Name,
     /// Its roles are the projections of one global protocol.
     pub is_global: bool,
-    /// That protocol can always come to its end. Checking it has then shown that its order is safe,
-    /// with any number of runs, as long as delivery is ordered.
-    pub can_always_end: bool,
+    /// The paths through that protocol.
+    pub outline: Option<Outline>,
     pub roles: Vec<Role>,
     /// One for each sender and receiver that talk, unless either is open.
     pub queues: Vec<Queue>,
@@ -98,6 +98,9 @@ pub struct Edge {
     pub forgets: Vec<SlotId>,
     /// A clause that could stop the message, such as a deadline, which searches let pass.
     pub unmodelled: Option<Span>,
+    /// Its guards are left out, and may never let it pass. Some branch of its choice is always open.
+    /// A system that has such an edge is searched without symmetry.
+    pub may_be_shut: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

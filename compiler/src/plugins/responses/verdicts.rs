@@ -17,7 +17,7 @@ use crate::diagnostic::list;
 use crate::project::Machine;
 use crate::solver::Prover;
 use crate::source::SourceMap;
-use crate::verify::assumptions::{COLLECTIONS_FIT, FAIR_GUARDS, NO_OVERFLOW, may_overflow};
+use crate::verify::assumptions::{COLLECTIONS_FIT, NO_OVERFLOW, may_overflow};
 use crate::verify::{self, Claim, Inquiry, LeadsTo, Outcome, Property, Verdict};
 
 /// The budget of one proof, and of one search for a counterexample, in the prover's steps and in
@@ -198,13 +198,8 @@ impl Promises {
                 false => assumed.extend(Delivery::new(self, *id).assumptions()?),
             }
         }
-        // These proofs need no loop to be left, but only that nothing is stuck.
         let inherited = inquiry.safety_assumptions.iter();
-        assumed.extend(
-            inherited
-                .filter(|it| needs_safety && *it != FAIR_GUARDS)
-                .cloned(),
-        );
+        assumed.extend(inherited.filter(|_| needs_safety).cloned());
         let may_be_refused = catalogue.is_global()
             && inquiry.safety != Some(Verdict::Safe)
             && inquiry.system.has_crossed_guards();

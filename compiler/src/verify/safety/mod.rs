@@ -5,20 +5,24 @@ mod faults;
 mod guards;
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use self::analysis::Analysis;
 use self::faults::Faults;
 use super::search::{Observed, Search, Space};
-use super::{Delivery, Inquiry, Limits, Role, System, UNDECIDED, Verdict, Verification};
+use super::{Inquiry, Limits, Role, System, UNDECIDED, Verdict, Verification};
 use crate::diagnostic::Diagnostic;
+use crate::source::Span;
 
 /// So many states are searched for a fault, with some of the values or runs, before the order is
 /// proved without them.
 const ENOUGH_SAMPLES: usize = 4096;
+/// The most guards that one error marks.
+const MOST_MARKS: usize = 10;
 
 enum Finding<'a> {
     Safe,
-    SafeByOrder,
+    SafeByOrder(usize, usize),
     Unsafe(Faults<'a>),
 }
 
@@ -28,21 +32,18 @@ pub(super) fn decide(inquiry: &Inquiry<'_>, result: &mut Verification) {
     let search = new_search(system, inquiry.limits);
     let found = search.deepen(|space| {
         let is_endless = space.left_out().is_some() && search.states() >= ENOUGH_SAMPLES;
-        inspect(&search, space)
-            .or_else(|| (is_endless && by_order.is_some()).then_some(Finding::SafeByOrder))
+        inspect(&search, space).or_else(|| is_endless.then(|| by_order.finding())?)
     });
+    let found = found.or_else(|limit| by_order.finding().ok_or(limit));
     (result.bound, result.states) = (search.bound(), search.states());
-    let unknown = |span, message: String| {
-        (
-            Verdict::Unknown,
-            vec![Diagnostic::new(UNDECIDED, span, message)],
-        )
-    };
     let safe = || match system.edges().find_map(|edge| edge.unmodelled) {
-        Some(clause) => unknown(
-            clause,
-            "the order is safe, but it is unknown whether this clause can block it".into(),
-        ),
+        Some(clause) => {
+            let message = "the order is safe, but it is unknown whether this clause can block it";
+            (
+                Verdict::Unknown,
+                vec![Diagnostic::new(UNDECIDED, clause, message)],
+            )
+        }
         None => (Verdict::Safe, Vec::new()),
     };
     let (verdict, errors) = match found {
@@ -51,15 +52,15 @@ pub(super) fn decide(inquiry: &Inquiry<'_>, result: &mut Verification) {
             result.trace = Some(run.trace(role));
             (Verdict::Unsafe, errors)
         }
-        Err(limit) if by_order.is_none() => unknown(
-            system.name.span,
-            format!("it is unknown whether these roles work together: {limit}"),
-        ),
-        Ok(Finding::SafeByOrder) | Err(_) => {
-            let (bound, states) = by_order.unwrap_or_default();
+        Ok(Finding::SafeByOrder(bound, states)) => {
             (result.bound, result.states) = (bound, result.states + states);
             result.assumptions = guards::assumptions(system);
             safe()
+        }
+        Err(limit) => {
+            let message = format!("it is unknown whether these roles work together: {limit}");
+            let error = Diagnostic::new(UNDECIDED, system.name.span, message);
+            (Verdict::Unknown, vec![by_order.explain(error)])
         }
     };
     (result.verdict, result.diagnostics) = (Some(verdict), errors);
@@ -76,23 +77,65 @@ fn new_search(system: &System, limits: Limits) -> Search<'_> {
     Search::new(system, observed, limits)
 }
 
-/// The bound and the states that prove a system safe with its values left out, if no guard can
-/// bring a role to a halt.
-fn by_order(inquiry: &Inquiry<'_>) -> Option<(usize, usize)> {
-    let mut order = inquiry.system.order_only();
-    let has_guards = (inquiry.system.edges()).any(|edge| !edge.effects.guards.is_empty());
+/// What can be said of a system with its values left out.
+enum ByOrder {
+    /// With the bound and the states that prove it.
+    Safe(usize, usize),
+    /// It is safe unless the guard of one of these messages keeps its branch shut for ever.
+    Steered(Vec<Span>),
+    Unknown,
+}
+
+impl ByOrder {
+    fn finding<'a>(&self) -> Option<Finding<'a>> {
+        match *self {
+            ByOrder::Safe(bound, states) => Some(Finding::SafeByOrder(bound, states)),
+            _ => None,
+        }
+    }
+
+    fn explain(&self, error: Diagnostic) -> Diagnostic {
+        let ByOrder::Steered(doubtful) = self else {
+            return error;
+        };
+        let mark = |error: Diagnostic, span: &Span| error.related(*span, "this may stay shut");
+        (doubtful.iter().take(MOST_MARKS).fold(error, mark))
+            .note("their order is safe, unless a guard keeps a branch shut that a role depends on")
+            .help("give the loop a way out that has no guard, or bound the values that its guards read")
+    }
+}
+
+fn by_order(inquiry: &Inquiry<'_>) -> ByOrder {
+    let system = inquiry.system;
+    let has_guards = system.edges().any(|edge| !edge.effects.guards.is_empty());
     // Runs that talk only to open roles cannot affect each other, so one at each depth is enough.
-    let states = order.roles.iter().flat_map(|role| &role.states);
+    let states = system.roles.iter().flat_map(|role| &role.states);
     let depth = states.map(|state| state.within.len()).max();
-    let runs = depth.filter(|depth| *depth > 0 && order.queues.is_empty());
-    let is_checked = order.can_always_end && order.delivery == Delivery::Ordered;
-    let is_simpler = has_guards || runs.is_some() || is_checked;
-    (is_simpler && inquiry.limits.induction && guards::never_halt(inquiry)).then_some(())?;
-    order.runs = runs.or(order.runs);
-    if is_checked && order.runs.is_none() && order.roles.iter().any(Role::has_runs) {
+    let runs = depth.filter(|depth| *depth > 0 && system.queues.is_empty());
+    let is_simpler = has_guards || runs.is_some() || system.is_safe_by_check();
+    let order = (is_simpler && inquiry.limits.induction).then(|| guards::leave_out(inquiry));
+    let Some(steered) = order.flatten() else {
+        return ByOrder::Unknown;
+    };
+    let doubtful = steered.edges().filter(|edge| edge.may_be_shut);
+    let doubtful = BTreeSet::from_iter(doubtful.map(|edge| edge.span));
+    let prove = |mut order: System| {
+        order.runs = runs.or(order.runs);
+        prove_order(&order, inquiry.limits)
+    };
+    match prove(steered) {
+        Some((bound, states)) => ByOrder::Safe(bound, states),
+        None if doubtful.is_empty() || prove(system.order_only()).is_none() => ByOrder::Unknown,
+        None => ByOrder::Steered(Vec::from_iter(doubtful)),
+    }
+}
+
+fn prove_order(order: &System, limits: Limits) -> Option<(usize, usize)> {
+    let is_checked = order.is_safe_by_check();
+    if order.runs.is_none() && order.roles.iter().any(Role::has_runs) && is_checked {
         return Some((0, 0));
     }
-    let search = new_search(&order, inquiry.limits);
+    let search = new_search(order, limits);
     let found = search.deepen(|space| inspect(&search, space));
     match found {
         Ok(Finding::Safe) => Some((search.bound(), search.states())),

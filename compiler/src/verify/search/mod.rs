@@ -8,6 +8,7 @@ mod payloads;
 mod reach;
 mod run;
 mod space;
+mod steering;
 mod symmetry;
 mod uses;
 

@@ -1,11 +1,14 @@
 //! What can still happen from each state of a space.
 
 use super::space::{Space, Step};
+use super::steering::Steering;
 use super::symmetry::{Place, Symmetry};
 use crate::progress::{self, Progress};
 
-/// The steps of a space, by the state that they lead to.
+/// The steps of a space, by the state that they lead to. What a role, a place or a queue can come
+/// to never depends on a branch that [may be shut](crate::verify::Edge::may_be_shut).
 pub struct Backwards<'s, 'a> {
+    steering: Steering,
     space: &'s Space<'a>,
     into: Vec<Vec<Step>>,
 }
@@ -48,11 +51,15 @@ impl<'s, 'a> Backwards<'s, 'a> {
     fn of_steps(space: &'s Space<'a>, steps: impl Iterator<Item = &'s Step>) -> Self {
         let mut into = vec![Vec::new(); space.len()];
         steps.for_each(|step| into[step.to as usize].push(*step));
-        Backwards { space, into }
+        Backwards {
+            steering: Steering::of(space),
+            space,
+            into,
+        }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.into.iter().flatten()
+        (self.into.iter().flatten()).filter(|step| self.steering.allows(step, |_| true))
     }
 
     /// A step may end in an image of its result, where a role or a queue goes by another number.
@@ -61,6 +68,7 @@ impl<'s, 'a> Backwards<'s, 'a> {
         &self,
         width: usize,
         goals: impl Iterator<Item = (usize, usize)>,
+        steering: Option<&Steering>,
         source: impl Fn(&Symmetry, usize) -> usize,
     ) -> Table {
         let bits = vec![0; (self.space.len() * width).div_ceil(64)];
@@ -69,6 +77,9 @@ impl<'s, 'a> Backwards<'s, 'a> {
             pending.extend(table.insert(state, thing).then_some((state, thing)));
             while let Some((state, thing)) = pending.pop() {
                 for step in &self.into[state] {
+                    if steering.is_some_and(|it| !it.allows(step, |end| table.has(end, thing))) {
+                        continue;
+                    }
                     let thing = source(&self.space.symmetries[step.image as usize], thing);
                     let from = step.from as usize;
                     pending.extend(table.insert(from, thing).then_some((from, thing)));
@@ -79,20 +90,22 @@ impl<'s, 'a> Backwards<'s, 'a> {
         table
     }
 
-    /// Whether each state leads to one of `goals`, as thing 0.
+    /// Whether each state can lead to one of `goals` by any branches, as thing 0.
     pub fn of_states(&self, goals: impl Iterator<Item = usize>) -> Table {
-        self.reach(1, goals.map(|state| (state, 0)), |_, only| only)
+        self.reach(1, goals.map(|state| (state, 0)), None, |_, only| only)
     }
 
     /// Whether each state leads to one that is among the `goals` of each role.
     pub fn of_roles(&self, goals: impl Iterator<Item = (usize, usize)>) -> Table {
         let width = self.space.system.roles.len();
-        self.reach(width, goals, |it, role| it.role_sources[role])
+        self.reach(width, goals, Some(&self.steering), |it, role| {
+            it.role_sources[role]
+        })
     }
 
     /// Whether each state leads to one that is among the `goals` of each of the places of an orbit.
     pub fn of_places(&self, orbit: &[Place], goals: impl Iterator<Item = (usize, usize)>) -> Table {
-        self.reach(orbit.len(), goals, |it, index| {
+        self.reach(orbit.len(), goals, Some(&self.steering), |it, index| {
             orbit.partition_point(|other| *other < it.source_of(orbit[index]))
         })
     }
@@ -105,6 +118,8 @@ impl<'s, 'a> Backwards<'s, 'a> {
             Some((step.from as usize, taken.edge.queue.filter(|_| is_wanted)?))
         });
         let width = self.space.system.queues.len();
-        self.reach(width, reads, |it, queue| it.queue_sources[queue])
+        self.reach(width, reads, Some(&self.steering), |it, queue| {
+            it.queue_sources[queue]
+        })
     }
 }

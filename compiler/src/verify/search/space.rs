@@ -74,7 +74,8 @@ impl<'a> Space<'a> {
         limits: Limits,
     ) -> Self {
         let mut machines = Machines::new(system, observed, bound);
-        let symmetries = Symmetries::of(system, &mut machines, limits.symmetry);
+        let may_exchange = limits.symmetry && !system.edges().any(|edge| edge.may_be_shut);
+        let symmetries = Symmetries::of(system, &mut machines, may_exchange);
         let (steps, nodes, numbers, pending) = Default::default();
         let mut space = Space {
             system,

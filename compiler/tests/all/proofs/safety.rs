@@ -70,7 +70,7 @@ fn unbounded_values_are_safe_if_a_branch_is_always_open() {
     };
     let other = "rec X { n(k: int) to A; choice at A { more(j: int) from A; continue X; } or { stop() from A; } }";
     let (result, _) = verify(&system("", &[&counter("k <= 0"), other]));
-    assert_eq!((result.verdict, result.assumptions.len()), (Some(Safe), 2));
+    assert_eq!((result.verdict, result.assumptions.len()), (Some(Safe), 1));
     insta::assert_snapshot!("E1004", verify(&system("", &[&counter("k < 0"), other])).1);
     assert_eq!(
         verdict("", &[&counter("k <= 0 && k + k != -4000"), other]),
@@ -280,5 +280,71 @@ fn interchangeable_roles_may_have_runs_and_branches() {
         });
         assert_eq!([with.verdict, without.verdict], [Some(expected); 2]);
         assert!(with.states < without.states, "{text}");
+    }
+}
+
+/// A ticks with B for as long as its guards say, and C waits for the end of that.
+fn ticking(step: &str, stays: &str, leaves: &str, waits: &str) -> [String; 3] {
+    [
+        format!(
+            "var n: int = 0; rec X {{ choice at A {{ tick() to B where {stays} set n = {step}; tock() from B; continue X; }} or {{ stop() to B {leaves}; done() to C; }} }}"
+        ),
+        "rec X { choice at A { tick() from A; tock() to A; continue X; } or { stop() from A; } }"
+            .into(),
+        waits.into(),
+    ]
+}
+
+#[test]
+fn a_branch_that_may_stay_shut_is_not_relied_on() {
+    let (waits, may_wait) = ("done() from A;", "choice at A { done() from A; } or { }");
+    for (step, stays, leaves, waits, expected) in [
+        ("n + 2", "n != 7", "where n == 7", waits, Unknown),
+        ("(n + 2) % 10", "n != 7", "where n == 7", waits, Unsafe),
+        ("n + 1", "n != 7", "where n == 7", waits, Safe),
+        ("n + 2", "n != 7", "", waits, Safe),
+        ("n + 2", "n >= 0", "where n >= 0", waits, Safe),
+        ("n + 2", "n != 7", "where n == 7", may_wait, Safe),
+    ] {
+        let bodies = ticking(step, stays, leaves, waits);
+        let found = verdict("", &bodies.each_ref().map(String::as_str));
+        assert_eq!(found, expected, "{bodies:?}");
+    }
+}
+
+#[test]
+fn a_receiver_may_keep_a_branch_shut() {
+    let counter = "var n: int = 0; rec X { choice at A { tick() from A where n != 7 set n = n + 2; tock() to A; continue X; } or { tick() from A where n == 7; stop() to A; done() to C; } }";
+    let ticker =
+        "rec X { tick() to B; choice at B { tock() from B; continue X; } or { stop() from B; } }";
+    let limits = Limits {
+        states: 500,
+        ..limits()
+    };
+    let (result, shown) = verify_with(&system("", &[ticker, counter, "done() from B;"]), limits);
+    assert_eq!(result.verdict, Some(Unknown));
+    assert!(shown.contains("this may stay shut"), "{shown}");
+}
+
+#[test]
+fn a_global_protocol_may_never_leave_its_loop() {
+    for runs in ["", "many { ask() from A to B; tell() from B to A; }"] {
+        for (leaves, expected) in [("where n == 7", Unknown), ("", Safe)] {
+            let text = format!(
+                "{USES}system G {{ no deadlock; }} global protocol G(role A, role B, role C) {{
+                  var n: int = 0; hi() from A to B; {runs} go() from A to B;
+                  rec X {{ choice at A {{ tick() from A to B where n != 7 set n = n + 2; tock() from B to A; continue X; }}
+                  or {{ stop() from A to B {leaves}; done() from B to C; }} }} }}"
+            );
+            let limits = Limits {
+                states: 300,
+                ..limits()
+            };
+            assert_eq!(
+                verify_with(&text, limits).0.verdict,
+                Some(expected),
+                "{text}"
+            );
+        }
     }
 }
