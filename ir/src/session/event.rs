@@ -56,7 +56,7 @@ pub struct Arrival {
     /// Who sent it, if they proved that. Unless it is refused, they own their role from then on.
     #[serde(default)]
     pub sender: Option<Owner>,
-    /// Nothing can undo it once it has gone on, so taking it also acknowledges its call.
+    /// Nothing can undo it once it has gone on, so its call ends with it, unless it is held.
     #[serde(default)]
     pub one_way: bool,
 }

@@ -50,6 +50,10 @@ impl Session {
             return self.over_limit(cx, &pending, Limit::Held, out);
         }
         let observed = pending.observed();
+        // One that has to wait can still be cancelled, unless it has gone on.
+        if std::mem::take(&mut pending.arrival.one_way) && observed {
+            pending.ending = Some(Ending::Acknowledged);
+        }
         self.held.push(pending);
         if observed {
             Verdict::Pass
