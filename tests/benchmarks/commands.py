@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -24,15 +25,27 @@ BOOKING: list[tuple[str, str, str, dict[str, Any]]] = [
 BOOKINGS_AT_ONCE = 100
 
 
-def run(command: Sequence[object], **environment: str) -> tuple[float, int]:
-    """Seconds until a command has succeeded, and the most bytes that it had in memory."""
-    words, start = [str(word) for word in command], time.perf_counter()
-    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in [1, 2]]
-    child = os.posix_spawn(words[0], words, os.environ | environment, file_actions=quiet)
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        raise SystemExit(f"error: this failed: {' '.join(words)}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+def start(command: Sequence[object], **environment: str) -> subprocess.Popen[bytes]:
+    words, quiet = [str(word) for word in command], subprocess.DEVNULL
+    return subprocess.Popen(words, env=os.environ | environment, stdout=quiet, stderr=quiet)
+
+
+def run(command: Sequence[object], **environment: str) -> float:
+    """Seconds until a command has succeeded."""
+    began = time.perf_counter()
+    if start(command, **environment).wait():
+        raise SystemExit(f"error: this failed: {' '.join(map(str, command))}")
+    return time.perf_counter() - began
+
+
+def peak_memory(command: Sequence[object]) -> int:
+    """Read while it runs, since what `wait4` reports is never below the parent's own peak."""
+    child, peak = start(command), 0
+    while child.poll() is None:
+        status = Path(f"/proc/{child.pid}/status").read_text()
+        peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
+        time.sleep(0.001)
+    return peak * 1024
 
 
 def step(rig: Rig) -> None:
@@ -63,16 +76,15 @@ def replay(rig: Rig) -> None:
         with path.open("w") as file:
             lines = sum(file.write(line) > 0 for line in trace(bookings))
         command = [rig.binary("sessc"), "replay", TRAVEL, "--role=Customer", path]
-        runs = [run(command) for _ in range(rig.rounds)]
-        rates = spread([lines / seconds / 1000 for seconds, _ in runs])
-        peak = max(peak for _, peak in runs) / 2**20
+        rates = spread([lines / run(command) / 1000 for _ in range(rig.rounds)])
+        peak = peak_memory(command) / 2**20
         print(f"Replay of {lines} lines: {rates} thousand a second, in {peak:.1f} MiB")
 
 
 def check(rig: Rig) -> None:
     """`sessc check` on the two-buyer protocol, as a whole process."""
     command = [rig.binary("sessc"), "check", ROOT / "protocols/two-buyer/two-buyer.scr"]
-    times = [run(command)[0] * 1000 for _ in range(10 * rig.rounds)]
+    times = [run(command) * 1000 for _ in range(10 * rig.rounds)]
     print(f"\nMilliseconds to check the two-buyer protocol: {spread(times)}")
 
 
@@ -83,7 +95,7 @@ def build(rig: Rig) -> None:
     # A debug run only shows that the benchmark works, so it may use what is built already.
     target: Path = project / "target" if rig.profile == "release" else target_folder()
     debug = [] if rig.profile == "release" else ["--debug"]
-    seconds, _ = run([*command, *debug], CARGO_TARGET_DIR=str(target))
+    seconds = run([*command, *debug], CARGO_TARGET_DIR=str(target))
     generated = project / "bin/customer-proxy"
     size = generated.stat().st_size / 2**20
     print(f"\nA generated proxy takes {seconds:.0f} s to build, and {size:.1f} MiB on disk")

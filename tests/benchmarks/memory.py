@@ -6,7 +6,8 @@ from benchmarks.rig import Rig, resident_bytes
 from benchmarks.tables import compare
 from benchmarks.traffic import BUSY
 
-# A session's key, its two cities, and the numbers and prices of its two flights.
+# A session's key, the numbers and prices of its two flights, and the two cities, which stay for
+# as long as the search can be retried.
 KEPT = len("1000000" + "London" + "Lisbon" + "TP1351" + "BA502") + 2 * 8
 
 

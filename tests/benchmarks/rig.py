@@ -31,6 +31,8 @@ class Contender:
     pid: int | None = None
     calls: int = 0
     next_key: int = 0
+    # As it stood after its last turn. Timers and syncs go on between turns, and must count.
+    cpu: float | None = None
 
 
 @dataclass
@@ -102,9 +104,10 @@ class Rig:
         command = [str(self.binary("bench-load")), "play", traffic, *addresses, *options]
         command += [f"--connections={shape[0]}", f"--streams={shape[1]}"]
         command += [f"--first={contender.next_key}", f"--sessions={sessions}"]
-        before = cpu_seconds(contender.pid)
+        before = contender.cpu or cpu_seconds(contender.pid)
         report = json.loads(subprocess.check_output(command))
-        spent, calls = cpu_seconds(contender.pid) - before, report["calls"]
+        contender.cpu = cpu_seconds(contender.pid)
+        spent, calls = contender.cpu - before, report["calls"]
         contender.next_key += sessions
         contender.calls += calls
         return Sample(spent * 1e6 / calls, calls / report["seconds"], report["p50"], report["p99"])
