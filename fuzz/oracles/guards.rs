@@ -10,12 +10,11 @@ use sessc_compiler::expr::{self, Environment, Expression, Resolved, Typed};
 use sessc_compiler::source::SourceMap;
 use sessc_compiler::syntax::toolkit::Context;
 use sessc_compiler::syntax::tree::Name;
-use sessc_ir::Time;
 use sessc_ir::expr::{EvalError, Expr, MISTYPED, Scope};
 use sessc_ir::json::{Origin, read_fields};
-use sessc_ir::monitor::SlotId;
 use sessc_ir::types::{Field, RecordType, Type};
 use sessc_ir::value::Value;
+use sessc_proxy_runtime::codecs::Inputs;
 
 use super::support::{MAIN, compile, files, halves, read};
 
@@ -76,7 +75,7 @@ pub fn check(input: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(text) else {
         return false;
     };
-    let inputs = Inputs(values(given).unwrap_or_else(|| USUAL.clone()));
+    let inputs = Inputs(values(given).unwrap_or_else(|| USUAL.clone()).into());
     let mut sources = SourceMap::default();
     let file = sources.add(MAIN, text);
     let context = Context::new(file, &sources.file(file).text);
@@ -175,22 +174,6 @@ fn may_be(partial: &Value, whole: &Value) -> bool {
             a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| may_be(a, b))
         }
         _ => partial == whole,
-    }
-}
-
-struct Inputs(Vec<Value>);
-
-impl Scope for Inputs {
-    fn input(&self, index: u32) -> Option<&Value> {
-        self.0.get(index as usize)
-    }
-
-    fn slot(&self, _: SlotId) -> Option<&Value> {
-        None
-    }
-
-    fn now(&self) -> Time {
-        Time::default()
     }
 }
 

@@ -221,6 +221,13 @@ impl System {
     }
 }
 
+impl Edge {
+    /// Whether its role picks the message as the sender, or an open role does.
+    pub fn is_picked(&self) -> bool {
+        self.is_send || self.queue.is_none()
+    }
+}
+
 impl Role {
     pub fn is_open(&self) -> bool {
         self.states.is_empty()

@@ -26,6 +26,7 @@ pub use grpc::{Frame, Frames, GrpcCall};
 #[cfg(feature = "http")]
 pub use http::HttpCall;
 pub use lines::{LineCall, LinesCodec};
+pub use seen::Inputs;
 #[cfg(feature = "thrift")]
 pub use thrift::ThriftCall;
 

@@ -271,7 +271,7 @@ impl<'a> Export<'a> {
                         "clocks, and takes each bound on them to hold".to_owned(),
                     );
                 }
-                if edge.is_send || edge.queue.is_none() {
+                if edge.is_picked() {
                     let label = &system.message(edge.message).label;
                     labels
                         .entry(edge.message)

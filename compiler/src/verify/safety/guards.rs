@@ -40,11 +40,6 @@ fn is_collection(ty: &Type) -> bool {
     matches!(ty, Type::List(_) | Type::Map(..))
 }
 
-/// Whether the sender picks the message, or an open role does.
-fn is_picked(edge: &Edge) -> bool {
-    edge.is_send || edge.queue.is_none()
-}
-
 /// The system without its values, if no guard can bring a role to a halt. Each edge that the prover
 /// cannot show to be always open [may be shut](Edge::may_be_shut).
 pub fn leave_out(inquiry: &Inquiry<'_>) -> Option<System> {
@@ -109,14 +104,14 @@ impl<'a> Place<'_, 'a> {
     }
 
     fn never_halts(&self, agrees: bool) -> bool {
-        let (picked, taken): (Vec<_>, Vec<_>) = self.edges().iter().partition(|it| is_picked(it));
+        let (picked, taken): (Vec<_>, Vec<_>) = self.edges().iter().partition(|it| it.is_picked());
         (picked.is_empty() || self.can_pick(&picked)) && (agrees || self.can_take(&taken))
     }
 
     /// Given that the role never halts. A receive can also lose its message to another run.
     fn is_always_open(&self, edge: &'a Edge) -> bool {
         let is_alone = self.edges().len() == 1;
-        match is_picked(edge) {
+        match edge.is_picked() {
             true => is_alone || self.can_pick(&[edge]),
             false => {
                 (is_alone && !self.system.roles[self.role].has_regions()) || self.can_take(&[edge])

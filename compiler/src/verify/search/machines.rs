@@ -250,7 +250,7 @@ impl<'a> Machines<'a> {
                 .for_each(|it| it.walk(&mut |part| reads_time |= *part == Expr::Now));
             let is_assumed_away = offer.starts_run()
                 && (self.system.runs).is_some_and(|most| local.standing.runs() >= most);
-            let is_own = (edge.is_send || edge.queue.is_none()) && !is_assumed_away;
+            let is_own = edge.is_picked() && !is_assumed_away;
             let picker = Picker {
                 uses: &self.uses,
                 hints: &self.observed.hints,

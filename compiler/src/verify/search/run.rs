@@ -88,8 +88,7 @@ impl Run<'_> {
                 .fields(next)
                 .map(|(field, value)| format!("{}: {value}", field.name));
             let fields = Vec::from_iter(fields).join(", ");
-            if has_values && !fields.is_empty() && (next.edge.is_send || next.edge.queue.is_none())
-            {
+            if has_values && !fields.is_empty() && next.edge.is_picked() {
                 message = format!("{message}({fields})");
             }
             match next.edge.is_send {

@@ -26,7 +26,7 @@ impl Choice {
 
     fn has(&self, space: &Space, edge: &Edge) -> bool {
         match *self {
-            Choice::Pick { .. } => edge.is_send || edge.queue.is_none(),
+            Choice::Pick { .. } => edge.is_picked(),
             Choice::Take { queue, letter } => {
                 edge.queue == Some(queue) && space.system.accepts(edge, space.message_of(letter))
             }

@@ -100,7 +100,7 @@ impl Survey {
             if let Expr::Compare(Relation::Equal, a, b) = &guard.holds
                 && let (Expr::Input(index), Expr::Slot(slot))
                 | (Expr::Slot(slot), Expr::Input(index)) = (&**a, &**b)
-                && (edge.is_send || edge.queue.is_none())
+                && edge.is_picked()
                 && system.roles[role].type_of(*slot)
                     == Some(&system.message(edge.message).fields[*index as usize].ty)
                 && filled.insert(*index)

@@ -133,7 +133,11 @@ impl Possibility {
 
     fn is_answered(&self, request: Serial) -> bool {
         (self.journal.iter()).any(|entry| entry.answers == Some(request))
-            || (self.remembered.iter()).any(|r| r.serial == request && r.answered)
+            || self.was_answered_long_ago(request)
+    }
+
+    fn was_answered_long_ago(&self, request: Serial) -> bool {
+        (self.remembered.iter()).any(|r| r.serial == request && r.answered)
     }
 
     fn with_same_key(&self, message: MessageId, identity: Identity) -> Option<(Serial, StrandId)> {
@@ -200,11 +204,10 @@ impl Possibility {
     ) -> Found<'a> {
         let request = attempt.request;
         let close = || Way(Acceptance::Close(attempt));
-        let answered_long_ago = (self.remembered.iter()).any(|r| r.serial == request && r.answered);
         if matches!(attempt.standing, Standing::Refuting { .. }) {
             return Err(Rejection::default());
         }
-        if attempt.standing == Standing::Void || answered_long_ago {
+        if attempt.standing == Standing::Void || self.was_answered_long_ago(request) {
             ways.push(close());
             return Ok(());
         }
